@@ -1,0 +1,1 @@
+"""Runwire: a streaming gateway between browsers and AI backends."""
