@@ -1,0 +1,1 @@
+"""Settings: their types, how a file is read, and the rules that span keys."""

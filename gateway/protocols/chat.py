@@ -1,0 +1,116 @@
+"""The typewriter chat protocol: `data: {"type": ...}` frames, then `[DONE]`."""
+
+from typing import Any
+
+from gateway import events as ev
+from gateway import sse
+from gateway.errors import Fault, truncated
+from gateway.protocols.base import Decoder, Dialect, Format, Relay, error_message
+from gateway.protocols.jsontext import as_text, dumps, loads, loads_or_text
+from gateway.protocols.native import DONE
+from gateway.protocols.plain import query_or_body
+from gateway.protocols.task import progress_of
+
+_ENDS = ("complete", "done")
+_CONTENT = (ev.Text, ev.Thinking, ev.ToolStart, ev.ToolArgs, ev.ToolEnd, ev.Result)
+
+
+def _read(frame: sse.Frame) -> tuple[str, dict[str, Any]]:
+    """A frame's type and fields. Some backends put the type on the `event:` line."""
+    if frame.data.strip() == b"[DONE]":
+        return "done", {}
+    named = frame.event != "message"
+    body = loads_or_text(frame.data) if named else loads(frame.data)
+    if not isinstance(body, dict):
+        return frame.event, {"content": body}
+    kind = body.get("type")
+    if isinstance(kind, str):
+        return kind, body
+    return ("error" if not named and body.get("error") else frame.event), body
+
+
+def _event(kind: str, body: dict[str, Any]) -> ev.Event:
+    content = as_text(body.get("content"))
+    if kind == "text":
+        return ev.Text(content)
+    call, tool = as_text(body.get("toolCallId")), as_text(body.get("toolName"))
+    match kind:
+        case "thinking":
+            return ev.Thinking(content)
+        case "tool_start":
+            return ev.ToolStart(call or tool, tool)
+        case "tool_args":
+            return ev.ToolArgs(call or tool, content)
+        case "tool_end":
+            return ev.ToolEnd(call or tool, tool, body.get("result", body.get("content")))
+        case "reference":
+            return ev.Reference(content)
+        case "recommend":
+            return ev.Recommend(content)
+        case "error":
+            code = as_text(body.get("code")) or "upstream_error"
+            return ev.Error(code, error_message(body), body.get("detail"))
+        case "result" if "result" in body:
+            return ev.Result(body["result"])
+        case "progress" if progress := progress_of(body):
+            return progress
+        case "custom" if isinstance(body.get("name"), str):
+            return ev.Custom(body["name"], body.get("data"))
+    match kind, body:
+        case "usage", {"input_tokens": int(used), "output_tokens": int(made)}:
+            return ev.Usage(used, made)
+    return ev.Custom(kind, body)
+
+
+class ChatDecoder(Decoder):
+    def __init__(self) -> None:
+        self._error: ev.Error | None = None
+        self._status: Any = None
+
+    def feed(self, frame: sse.Frame, out: list[ev.Event]) -> None:
+        if frame.event == "message" and not frame.data.strip():
+            return
+        kind, body = _read(frame)
+        if kind in _ENDS:
+            self.ended, self._status = True, body.get("status")
+            return
+        event = _event(kind, body)
+        if isinstance(event, ev.Delta) and not event.content:
+            return
+        if isinstance(event, _CONTENT):
+            self._error = None
+        elif isinstance(event, ev.Error):
+            self._error = event
+        out.append(event)
+
+    def finish(self, terminated: bool, out: list[ev.Event]) -> ev.Complete:
+        if self._error:
+            raise Fault(self._error.code, self._error.content, reported=True)
+        if not self.ended:
+            raise truncated()
+        if self._status == "failed":
+            raise Fault("upstream_error", "The upstream said that the run failed.")
+        if self._status in ("cancelled", "interrupted"):
+            return ev.Complete(self._status)
+        return ev.Complete("completed")
+
+
+class ChatRelay(Relay):
+    def __init__(self) -> None:
+        self._last = sse.Frame(b"")
+
+    def frame(self, frame: sse.Frame, out: list[bytes]) -> None:
+        if frame.data.strip() not in (b"", b"[DONE]"):
+            self._last = frame
+            out.append(sse.encode(frame.data, frame.event))
+
+    def end(self, error: ev.Error | None, complete: ev.Complete, out: list[bytes]) -> None:
+        if error:
+            out.append(sse.encode(dumps(error)))
+        last = loads_or_text(self._last.data)
+        if error or not (isinstance(last, dict) and last.get("type") in _ENDS):
+            out.append(sse.encode(dumps(complete)))
+
+
+DIALECT = Dialect("chat", query_or_body, ChatDecoder)
+FORMAT = Format("chat", relay=ChatRelay, trailer=DONE)

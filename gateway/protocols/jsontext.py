@@ -1,0 +1,60 @@
+"""JSON as real backends write it."""
+
+import json
+from typing import Any, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+_encode = msgspec.json.Encoder().encode
+
+
+def parse(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    """Decodes `data`, or raises ValueError.
+
+    Backends split surrogate pairs between events, and Python ones write NaN. The fast decoder
+    refuses both, so what it refuses gets a second reading.
+    """
+    try:
+        return decoder.decode(data)
+    except msgspec.ValidationError:
+        raise
+    except ValueError:
+        value: T = msgspec.convert(
+            json.loads(data.decode(errors="replace")), decoder.type, strict=decoder.strict
+        )
+        return value
+
+
+def loads(data: bytes) -> Any:
+    return parse(data, ANY)
+
+
+def loads_or_text(data: bytes) -> Any:
+    try:
+        return loads(data)
+    except (ValueError, RecursionError):
+        return data.decode(errors="replace")
+
+
+def dumps(value: Any) -> bytes:
+    """One line of JSON. Half a surrogate pair becomes U+FFFD."""
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
+        return _encode(json.loads(mend(text)))
+
+
+def as_text(value: Any) -> str:
+    """A string as it is, nothing for null, and anything else as JSON."""
+    if isinstance(value, str):
+        return value
+    return "" if value is None else dumps(value).decode()
+
+
+def mend(text: str) -> str:
+    """Joins surrogate pairs and replaces lone halves."""
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")

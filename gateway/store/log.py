@@ -1,0 +1,147 @@
+"""A run's log as one node holds it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import trio
+from msgspec import Struct
+
+from gateway.events import Event, Fold, State, Status
+from gateway.ids import id_pattern
+from gateway.protocols import native
+from gateway.protocols.base import Encoder, Format
+from gateway.store.tape import Tape
+
+
+class RunInfo(Struct, kw_only=True, omit_defaults=True):
+    """The registry's record of a run. It holds no content and no credential."""
+
+    run_id: str
+    owner: str
+    thread_id: str
+    upstreams: list[str]
+    #: Unix time. With `run_id` it orders an owner's runs.
+    started_at: float
+    #: How long the run stays after its end.
+    ttl: float
+    channel: str | None = None
+    key: str | None = None
+    #: A hash of the input, to tell a repeated request from another under the same key.
+    fingerprint: str | None = None
+    #: The format whose frames are the upstream's own, kept on a second tape.
+    relay: str | None = None
+    status: Status = "running"
+    reason: str | None = None
+    ended_at: float | None = None
+    cancel_error: str | None = None
+    #: What the driver of a run's only source needs to re-join it; empty if it cannot.
+    handle: dict[str, Any] = {}
+    #: Still running, but no node is pumping it. Set by the store.
+    orphaned: bool = False
+
+
+class Log:
+    """The stored tapes of a run, and the tapes of other formats that were derived from them."""
+
+    __slots__ = ("_charge", "_views", "events", "info", "readers", "relayed", "unread_since")
+
+    def __init__(self, info: RunInfo, charge: Callable[[int], None]) -> None:
+        """`charge` is told of the bytes that derived tapes take."""
+        self.info = info
+        self.events = Tape()
+        self.relayed = Tape() if info.relay else None
+        #: Readers on this node, and the Trio time at which the last one left.
+        self.readers = 0
+        self.unread_since = trio.current_time()
+        self._views: dict[str, _View] = {}
+        self._charge = charge
+
+    def append(self, events: list[bytes], relayed: list[bytes], last: bool = False) -> int:
+        """Shows frames to readers. Gives the number of bytes added."""
+        size = self.events.extend(events, last)
+        if self.relayed is not None:
+            size += self.relayed.extend(relayed, last)
+        return size
+
+    def abort(self) -> None:
+        """Cuts off this copy's readers."""
+        for tape in (self.events, self.relayed, *(view.tape for view in self._views.values())):
+            if tape is not None:
+                tape.abort()
+
+    def format_of(self, format: Format) -> str:
+        """The name in the ids of the frames that serve `format`."""
+        return format.name if format.encoder or format.name == self.info.relay else "native"
+
+    async def tape(self, format: Format) -> Tape:
+        """The run in `format`, up to date and growing with it. Each format is encoded once."""
+        if self.relayed is not None and format.name == self.info.relay:
+            return self.relayed
+        if format.encoder is None:
+            return self.events
+        view = self._views.get(format.name)
+        if view is None:
+            pattern = id_pattern(self.info.run_id, format.name)
+            view = _View(self.events, format.encoder(), pattern, self._charge)
+            self._views[format.name] = view
+        while view.step():
+            await trio.lowlevel.checkpoint()
+        view.follow()
+        return view.tape
+
+    async def read(self, consume: Callable[[list[Event]], None], end: int | None = None) -> None:
+        """Gives the first `end` events (all so far) to `consume`, letting other tasks run."""
+        position, end = 0, len(self.events) if end is None else end
+        while position < end:
+            if position:
+                await trio.lowlevel.checkpoint()
+            frames, reached = self.events.batch(position)
+            consume(native.decode(frames)[: end - position])
+            position = reached
+
+    async def state(self) -> State:
+        fold = Fold()
+        await self.read(fold.add)
+        return fold.state()
+
+
+class _View:
+    """Keeps a derived tape in step with the native one."""
+
+    def __init__(
+        self, source: Tape, encoder: Encoder, pattern: bytes, charge: Callable[[int], None]
+    ) -> None:
+        self.tape = Tape()
+        self._source = source
+        self._encoder = encoder
+        self._frame = pattern + b"%b"
+        self._charge = charge
+        self._position = 0
+        self._following = False
+
+    def step(self) -> bool:
+        """Encodes one batch. True if there is more."""
+        source = self._source
+        if self._position == len(source):
+            return False
+        frames, self._position = source.batch(self._position, 1 << 15)
+        more = self._position < len(source)
+        out: list[bytes] = []
+        for event in native.decode(frames):
+            self._encoder.encode(event, out)
+        numbered = [self._frame % pair for pair in enumerate(out, len(self.tape) + 1)]
+        self._charge(self.tape.extend(numbered, source.state == "done" and not more))
+        return more
+
+    def follow(self) -> None:
+        if self._source.state == "broken":
+            self.tape.abort()
+        elif not self._following and self._source.state == "open":
+            self._following = True
+            self._source.listen(self._catch_up)
+
+    def _catch_up(self) -> None:
+        while self.step():
+            pass
+        if self._source.state == "done":
+            self._source.unlisten(self._catch_up)
