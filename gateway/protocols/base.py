@@ -86,6 +86,8 @@ class Dialect:
     call: Callable[[str, str | None, Input], Call]
     decoder: Callable[[], Decoder]
     parser: Callable[[int], sse.LineParser] = sse.ErrorFieldParser
+    #: Replaces `call` for a route that speaks this dialect, where `call` would change the input.
+    relayed_call: Callable[[str, str | None, Input], Call] | None = None
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,12 @@ class Format:
     #: Follows the last frame, with no id.
     trailer: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)
+
+
+def endpoint(url: str, path: str) -> str:
+    """`path` under a base URL, unless the URL holds it already. A query is kept."""
+    base, mark, query = url.partition("?")
+    return base.rstrip("/").removesuffix(path) + path + mark + query
 
 
 def error_message(payload: Any) -> str:
