@@ -57,7 +57,11 @@ export interface ToolStep {
 }
 
 export type TimelineStep = Sourced &
-  ({ type: "thinking"; content: string } | ToolStep | { type: "error"; code: string; content: string });
+  (
+    | { type: "thinking"; content: string }
+    | ToolStep
+    | { type: "error"; code: string; content: string }
+  );
 
 /** An `error` event, with its `detail`, or a request that failed, with its HTTP `status`. */
 export interface Failure {
@@ -125,12 +129,15 @@ export interface Source {
 }
 
 /** The body of `POST /v1/runs`. */
-export type RunRequest = (Source | { sources: (Source & { name?: string; optional?: boolean })[] }) & {
+export type RunRequest = (
+  Source | { sources: (Source & { name?: string; optional?: boolean })[] }
+) & {
   key?: string;
   channel?: string;
 };
 
-export type TaskStatus = "idle" | "submitting" | "streaming" | "reattaching" | "completed" | "errored";
+export type TaskStatus =
+  "idle" | "submitting" | "streaming" | "reattaching" | "completed" | "errored";
 
 export interface TaskSnapshot<Result = unknown> extends RunState<Result> {
   readonly status: TaskStatus;
@@ -176,7 +183,10 @@ export interface ChannelSnapshot {
 
 export interface Channel {
   /** Starts a run in the channel; its events come with the others. Rejects with a `GatewayError`. */
-  submit: (request: RunRequest, options?: { force?: boolean }) => Promise<{ run_id: string; thread_id: string }>;
+  submit: (
+    request: RunRequest,
+    options?: { force?: boolean },
+  ) => Promise<{ run_id: string; thread_id: string }>;
   /** Cancels one run, or all of the channel's live runs. Rejects with a `GatewayError`. */
   cancel: (runId?: string) => Promise<void>;
   /** The connection is open for as long as there is a subscriber. */
@@ -184,7 +194,9 @@ export interface Channel {
   getSnapshot: () => ChannelSnapshot;
 }
 
-export function followChannel(options: ConnectionOptions<ChannelEvent> & { channel: string }): Channel;
+export function followChannel(
+  options: ConnectionOptions<ChannelEvent> & { channel: string },
+): Channel;
 
 export class GatewayError extends Error {
   constructor(code: string, message: string, status?: number | null);

@@ -26,7 +26,7 @@ async function* readFrames(response, stream) {
   }
 
   try {
-    for (let chunk; !(chunk = await reader.read()).done; ) {
+    for (let chunk; !(chunk = await reader.read()).done;) {
       const text = decoder.decode(chunk.value, { stream: true });
       // Only new text is searched for line ends, so a line spread over many chunks is read once.
       const lines = text.slice(afterCr && text[0] === "\n" ? 1 : 0).split(/\r\n|\n|\r/);
@@ -140,7 +140,10 @@ function extendNodes(before, events) {
 // Copying a list for each event would take quadratic time. So a state holds a chain of links,
 // one for each event, and the list is built from the chain when somebody reads it.
 const LINKS = Symbol("links");
-const LISTS = { timeline: lazyList("timeline", extendTimeline), nodes: lazyList("nodes", extendNodes) };
+const LISTS = {
+  timeline: lazyList("timeline", extendTimeline),
+  nodes: lazyList("nodes", extendNodes),
+};
 const STEP_TYPES = ["thinking", "tool_start", "tool_args", "tool_end", "error"];
 
 function lazyList(name, extend) {
@@ -374,7 +377,8 @@ function createMemory({ key, storage }) {
 
 const IDLE = Object.freeze({ ...initialState, status: "idle", isReattached: false });
 const STATUS_AT_END = { completed: "completed", interrupted: "completed", cancelled: "idle" };
-const statusOf = ({ endStatus }) => (endStatus ? (STATUS_AT_END[endStatus] ?? "errored") : "streaming");
+const statusOf = ({ endStatus }) =>
+  endStatus ? (STATUS_AT_END[endStatus] ?? "errored") : "streaming";
 const isGone = ({ status }) => [403, 404, 410].includes(status);
 const attachedRuns = new Set(); // those that some task is reading but did not start
 
@@ -467,7 +471,8 @@ class Task {
   #read(run) {
     const { signal } = (run.control = new AbortController());
     const path = () => `${runPath(run.id)}/events?compact=true`;
-    const move = (from, status) => run === this.#run && this.#status === from && this.#update({ status });
+    const move = (from, status) =>
+      run === this.#run && this.#status === from && this.#update({ status });
     if (!run.start) attachedRuns.add(run);
     run.done = follow(this.#options, {
       signal,

@@ -54,5 +54,8 @@ export function choiceField({ dialect }) {
 
 export function chatInput(upstream, messages, { channel, choice }) {
   const field = choiceField(upstream);
-  return { ...BODIES[upstream.dialect](messages, channel), ...(field && choice && { [field]: choice }) };
+  return {
+    ...BODIES[upstream.dialect](messages, channel),
+    ...(field && choice && { [field]: choice }),
+  };
 }

@@ -4,11 +4,14 @@ export const $ = (selector, root = document) => root.querySelector(selector);
 
 /** Gives control characters a picture, since a page would otherwise hide them. */
 export const visible = (text) =>
-  String(text).replace(/[\0-\x08\x0b\x0c\x0e-\x1f]/g, (c) => String.fromCharCode(0x2400 + c.charCodeAt(0)));
+  String(text).replace(/[\0-\x08\x0b\x0c\x0e-\x1f]/g, (c) =>
+    String.fromCharCode(0x2400 + c.charCodeAt(0)),
+  );
 
 export const clip = (text, limit) => (text.length > limit ? `${text.slice(0, limit)}…` : text);
 
-export const pretty = (value) => (typeof value === "string" ? value : JSON.stringify(value, null, 2));
+export const pretty = (value) =>
+  typeof value === "string" ? value : JSON.stringify(value, null, 2);
 
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -82,5 +85,7 @@ export function duration(ms) {
   const seconds = Math.max(0, Math.floor(ms / 1000));
   if (seconds < 60) return `${seconds} s`;
   const minutes = Math.floor(seconds / 60);
-  return minutes < 60 ? `${minutes} min ${seconds % 60} s` : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return minutes < 60
+    ? `${minutes} min ${seconds % 60} s`
+    : `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
 }

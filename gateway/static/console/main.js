@@ -13,7 +13,8 @@ import { viewRun } from "./viewer.js";
 import { createWire } from "./wire.js";
 
 const addressOf = (channel) => `#${new URLSearchParams({ channel })}`;
-const channelName = new URLSearchParams(location.hash.slice(1)).get("channel") || lastChannel() || newChannel();
+const channelName =
+  new URLSearchParams(location.hash.slice(1)).get("channel") || lastChannel() || newChannel();
 
 function showPanel(name) {
   document.body.dataset.panel = name;
@@ -36,11 +37,19 @@ async function start() {
   const redraw = perFrame(draw);
   const wire = createWire();
   const list = createRunList({ channelName, open, onChange: redraw });
-  const channel = followChannel({ channel: channelName, url: gatewayUrl, fetch: wire.fetch, onEvent, maxRetryMs: 2000 });
+  const channel = followChannel({
+    channel: channelName,
+    url: gatewayUrl,
+    fetch: wire.fetch,
+    onEvent,
+    maxRetryMs: 2000,
+  });
   const shared = { channel, channelName, upstreams, onStart: list.refresh };
   const panels = { chat: createChat(shared), task: createTaskPanel(shared) };
   const drawNotices = createNotices(underWay.runs.map((run) => run.run_id));
-  const taskUpstreams = upstreams.filter(({ dialect }) => dialect === "task").map(({ name }) => name);
+  const taskUpstreams = upstreams
+    .filter(({ dialect }) => dialect === "task")
+    .map(({ name }) => name);
 
   function onEvent(event, frame) {
     wire.onEvent(event, frame);
@@ -57,7 +66,8 @@ async function start() {
   function draw() {
     const snapshot = channel.getSnapshot();
     drawNotices(snapshot);
-    for (const [name, panel] of Object.entries(panels)) panel.draw(snapshot.runs.filter((run) => place(run) === name));
+    for (const [name, panel] of Object.entries(panels))
+      panel.draw(snapshot.runs.filter((run) => place(run) === name));
   }
 
   function open({ run_id, channel: itsChannel }) {

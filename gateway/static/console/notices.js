@@ -20,6 +20,9 @@ export function createNotices(attached) {
     $("#banner").hidden = !oldest;
     if (oldest) setText($("#banner time"), duration(Date.now() - oldest.startedAtMs));
 
-    showText($("#gap"), gaps.length ? "Part of this conversation is gone: the gateway no longer holds it." : "");
+    showText(
+      $("#gap"),
+      gaps.length ? "Part of this conversation is gone: the gateway no longer holds it." : "",
+    );
   };
 }

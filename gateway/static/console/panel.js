@@ -26,7 +26,8 @@ export function createPanel(root, { channel, upstreams, onStart, ask }) {
     event.preventDefault();
     form.requestSubmit();
   });
-  stop.onclick = () => Promise.all(live().map(({ runId }) => channel.cancel(runId))).catch(showProblem);
+  stop.onclick = () =>
+    Promise.all(live().map(({ runId }) => channel.cancel(runId))).catch(showProblem);
 
   function drawButtons() {
     const busy = live().length > 0;

@@ -51,7 +51,11 @@ export function createRunView(ask) {
   const node = document.importNode($("#run-template").content, true).firstElementChild;
   const showAnswer = createTypewriter($(".text", node));
   const createChip = ({ label }) =>
-    element("button", { type: "button", className: "chip", disabled: !ask, onclick: () => ask(label) }, label);
+    element(
+      "button",
+      { type: "button", className: "chip", disabled: !ask, onclick: () => ask(label) },
+      label,
+    );
   const list = (selector, create) => (content) =>
     $(selector, node).replaceChildren(...parseItems(content ?? "").map(create));
   const parts = Object.entries({
@@ -59,14 +63,16 @@ export function createRunView(ask) {
     nodes: (nodes) => drawProgress($(".progress", node), nodes),
     reference: list(".references", createReference),
     recommend: list(".recommendations", createChip),
-    result: (result) => showText($(".result", node), result === null ? "" : clip(pretty(result), RESULT_AT_MOST)),
+    result: (result) =>
+      showText($(".result", node), result === null ? "" : clip(pretty(result), RESULT_AT_MOST)),
   });
   let drawn = {};
 
   function draw(state, prompt) {
     showText($(".prompt", node), prompt);
     if (state === drawn) return;
-    for (const [field, drawPart] of parts) if (state[field] !== drawn[field]) drawPart(state[field]);
+    for (const [field, drawPart] of parts)
+      if (state[field] !== drawn[field]) drawPart(state[field]);
     showAnswer(state.text, !state.endStatus && drawn.text !== undefined);
     const status = $(".status", node);
     node.dataset.status = status.dataset.status = state.endStatus ?? "running";

@@ -38,14 +38,22 @@ export function createRunList({ channelName, open, onChange }) {
   let stale = false;
 
   function draw({ runs, more }) {
-    rows = new Map(runs.map((run) => [run.run_id, { run, node: rows.get(run.run_id)?.node ?? createRow(run, open) }]));
+    rows = new Map(
+      runs.map((run) => [
+        run.run_id,
+        { run, node: rows.get(run.run_id)?.node ?? createRow(run, open) },
+      ]),
+    );
     for (const { run, node } of rows.values()) {
       $("button", node).ariaCurrent = String(run.channel === channelName);
       setText($(".title", node), clip(promptOf(run.run_id) ?? run.upstreams.join(", "), 100));
       setText($(".status", node), run.status);
       $(".status", node).dataset.status = run.status;
     }
-    setChildren($("#runs ol"), [...rows.values()].map(({ node }) => node));
+    setChildren(
+      $("#runs ol"),
+      [...rows.values()].map(({ node }) => node),
+    );
     $("#runs .more").hidden = !more;
     onChange();
   }

@@ -26,7 +26,8 @@ export function createTypewriter(root) {
       const piece = text.slice(shown, Math.min(end, shown + BLOCK));
       const size = block?.length ?? 0;
       // A full block ends at a line's end, where nobody sees the seam; failing that, anywhere.
-      const seam = size < BLOCK ? -1 : piece.search(size < 2 * BLOCK ? /\n/ : /\s|[^\ud800-\udbff]$/);
+      const seam =
+        size < BLOCK ? -1 : piece.search(size < 2 * BLOCK ? /\n/ : /\s|[^\ud800-\udbff]$/);
       append(seam < 0 ? piece : piece.slice(0, seam + 1));
       shown += seam < 0 ? piece.length : seam + 1;
       if (seam >= 0) block = null;

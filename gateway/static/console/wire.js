@@ -8,7 +8,9 @@ const OUTAGE_MS = 3000;
 
 function createFrameRow({ type }, { id, data }) {
   const [before, ...after] = clip(data, FRAME_AT_MOST).split(`"${type}"`);
-  const parts = after.length ? [before, element("b", {}, `"${type}"`), after.join(`"${type}"`)] : [before];
+  const parts = after.length
+    ? [before, element("b", {}, `"${type}"`), after.join(`"${type}"`)]
+    : [before];
   const row = element(
     "li",
     {},
@@ -57,9 +59,14 @@ export function createWire() {
     },
     async fetch(url, init) {
       if (init.method === "POST") return fetch(url, init);
-      const response = await fetch(url, { ...init, signal: AbortSignal.any([init.signal, line.signal]) });
+      const response = await fetch(url, {
+        ...init,
+        signal: AbortSignal.any([init.signal, line.signal]),
+      });
       const cursor = init.headers.get("Last-Event-ID");
-      note(`GET ${new URL(url).pathname} ${response.status}${cursor ? `\nLast-Event-ID: ${cursor}` : ""}`);
+      note(
+        `GET ${new URL(url).pathname} ${response.status}${cursor ? `\nLast-Event-ID: ${cursor}` : ""}`,
+      );
       return response;
     },
   };

@@ -1,0 +1,1 @@
+"""The terminal client: `runwire run`, `tail` and `cancel`."""
