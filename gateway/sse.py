@@ -5,7 +5,7 @@ from msgspec import Struct
 from gateway.errors import Fault
 
 HEARTBEAT = b": heartbeat\n\n"
-_BOM = b"\xef\xbb\xbf"
+BOM = b"\xef\xbb\xbf"
 
 
 class Frame(Struct, gc=False):
@@ -20,6 +20,12 @@ def encode(data: bytes, event: str = "message") -> bytes:
     """One frame, without an id. Line breaks in `data` become further `data` lines."""
     body = b"data: %b\n\n" % data.replace(b"\n", b"\ndata: ")
     return body if event == "message" else b"event: %b\n%b" % (event.encode(), body)
+
+
+def too_large(limit: int) -> Fault:
+    return Fault(
+        "too_large", f"The upstream sent an event of more than {limit} bytes (limits.event_bytes)."
+    )
 
 
 class LineParser:
@@ -54,7 +60,7 @@ class LineParser:
                 self._rest = bytearray()
             if self._first:
                 self._first = False
-                lines[0] = lines[0].removeprefix(_BOM)
+                lines[0] = lines[0].removeprefix(BOM)
         if rest:
             self._rest += rest
             # The allowance is for a field's name, so that a split cannot change the verdict.
@@ -72,11 +78,7 @@ class LineParser:
 
     def _check(self, size: int) -> None:
         if size > self._limit:
-            raise Fault(
-                "too_large",
-                f"The upstream sent an event of more than {self._limit} bytes "
-                "(limits.event_bytes).",
-            )
+            raise too_large(self._limit)
 
 
 class Parser(LineParser):

@@ -90,6 +90,11 @@ class Upstream(Struct, kw_only=True):
     stream_modes: list[str] | None = None
     owner_key: str = "owner"
 
+    @property
+    def shows_ids(self) -> bool:
+        """A task's clients hold the upstream's own ids, which outlive a restart of the gateway."""
+        return self.dialect == "task" and self.upstream_authorizes and self.attach_url is not None
+
 
 class Route(Struct, kw_only=True):
     path: str

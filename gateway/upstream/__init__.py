@@ -1,0 +1,1 @@
+"""Talking to backends: the transport, and the drivers that start, re-join and cancel."""
