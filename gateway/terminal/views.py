@@ -94,7 +94,7 @@ class TextView:
             for item in _items(content or ""):
                 self._screen.say(f"{title}: {item}")
         usage = state.usage
-        tokens = usage and f"{usage.input_tokens} tokens in, {usage.output_tokens} out"
+        tokens = f"{usage.input_tokens} tokens in, {usage.output_tokens} out" if usage else None
         facts = filter(None, [event.status, event.reason, tokens])
         self._screen.say(", ".join(facts), tone_of(event.status))
 
