@@ -11,7 +11,7 @@ from tests.support import events_of, parse_sse, text_of
 
 
 @pytest.fixture
-def client(autojump_clock):
+def client():
     return create_app().test_client()
 
 
@@ -19,7 +19,7 @@ async def frames_of(request):
     return parse_sse(await (await request).get_data())
 
 
-async def test_the_chat_shows_every_kind_of_event_in_about_eight_seconds(client):
+async def test_the_chat_shows_every_kind_of_event_in_about_eight_seconds(client, autojump_clock):
     frames = await frames_of(client.post("/chat/stream", json={"message": "Grüße {0}"}))
     assert list(dict.fromkeys(frame.type for frame in frames)) == [
         *("thinking", "tool_start", "tool_args", "tool_end", "text"),
@@ -30,7 +30,7 @@ async def test_the_chat_shows_every_kind_of_event_in_about_eight_seconds(client)
     assert 7 < trio.current_time() < 9
 
 
-async def test_a_stop_ends_the_conversations_answer(client, nursery):
+async def test_a_stop_ends_the_conversations_answer(client, autojump_clock, nursery):
     async def stop_soon():
         await trio.sleep(1)
         await client.post("/chat/stop?conversationId=c")
@@ -48,7 +48,9 @@ async def test_bad_input_is_a_400(client, body):
     assert (await client.post("/chat/stream", json=body)).status_code == 400
 
 
-async def test_a_finished_task_is_cached_until_forced_and_can_be_attached_to(client):
+async def test_a_finished_task_is_cached_until_forced_and_can_be_attached_to(
+    client, autojump_clock
+):
     frames = await frames_of(client.post("/task", json={"topic": "tides"}))
     assert [frame.json["node"] for frame in frames[1:-1]] == list(NODES)
     assert trio.current_time() == 9
@@ -64,7 +66,7 @@ async def test_a_finished_task_is_cached_until_forced_and_can_be_attached_to(cli
     assert (await client.get("/task/runs/other/stream")).status_code == 410
 
 
-async def test_a_cancelled_task_ends_with_an_error_and_is_not_cached(client):
+async def test_a_cancelled_task_ends_with_an_error_and_is_not_cached(client, autojump_clock):
     async with client.request("/task", method="POST") as connection:
         await connection.send_complete()
         (meta,) = parse_sse(await connection.receive())

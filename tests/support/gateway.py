@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import signal
 import sys
 import tempfile
@@ -15,7 +16,7 @@ from tests.support.client import Client
 from tests.support.processes import Process, free_port, listening
 from tests.support.redis import RedisServer
 
-MODES = ("tuned", "ordinary")
+MODES = tuple(os.environ.get("RUNWIRE_TEST_MODES", "tuned,ordinary").split(","))
 
 
 class Gateway:
