@@ -1,16 +1,56 @@
 """One codec per wire protocol, and the tables that name them. Nothing here does I/O."""
 
-from gateway.protocols import chat, native, openai, plain, task
-from gateway.protocols.base import Dialect, Format
+from gateway.errors import bad_request
+from gateway.protocols import (
+    ag_ui,
+    ai_sdk,
+    anthropic,
+    chat,
+    gemini,
+    native,
+    ollama,
+    openai,
+    plain,
+    responses,
+    task,
+)
+from gateway.protocols.base import Dialect, Format, Input
 
 DIALECTS: dict[str, Dialect] = {
-    dialect.name: dialect for dialect in (chat.DIALECT, task.DIALECT, plain.DIALECT, openai.DIALECT)
+    codec.DIALECT.name: codec.DIALECT
+    for codec in (chat, task, plain, openai, responses, anthropic, gemini, ollama, ai_sdk, ag_ui)
 }
 FORMATS: dict[str, Format] = {
-    format.name: format for format in (native.FORMAT, chat.FORMAT, task.FORMAT)
+    codec.FORMAT.name: codec.FORMAT for codec in (native, chat, task, openai, ai_sdk, ag_ui)
 }
+
+#: A task's body is no conversation, so it can go only where any JSON is welcome.
+_TAKE_ANY_BODY = ("chat", "sse", "langgraph")
 
 
 def accepts(protocol: str, dialect: str) -> bool:
     """Whether a route of `protocol` can be served by an upstream of `dialect`."""
-    return protocol == dialect
+    if protocol not in FORMATS or dialect not in DIALECTS:
+        return False
+    if protocol == dialect:
+        return True
+    if protocol == "task":
+        return dialect in _TAKE_ANY_BODY
+    if (protocol, dialect) == ("openai", "sse"):
+        return False  # the one gives only `custom` events and the other has no place for them
+    return bool(FORMATS[protocol].read and DIALECTS[dialect].write)
+
+
+def translate(protocol: str, dialect: str, body: Input) -> Input:
+    """The upstream's input for a route's request. Raises Refusal for what cannot be carried."""
+    if protocol == "task" and dialect == "langgraph":
+        return {"input": body}
+    if protocol in (dialect, "task"):
+        return body
+    read, write = FORMATS[protocol].read, DIALECTS[dialect].write
+    assert read and write, "the configuration admits only the pairs that `accepts` does"
+    conversation = read(body)
+    conversation.tidy()
+    if not conversation.messages:
+        raise bad_request("The request holds no message.")
+    return write(conversation)

@@ -41,6 +41,20 @@ def count(body: Json, *keys: str) -> int:
     return sum(int(n) for n in values if isinstance(n, int | float) and 0 <= n < 1 << 53)
 
 
+def cited(reference: str) -> list[dict[str, str]]:
+    """The `title`, and the `url` if there is one, of each source that a `reference` lists."""
+    sources = []
+    for item in objs(loads_or_text(reference.encode())):
+        url, title = as_text(item.get("url")), as_text(item.get("title"))
+        if url or title:
+            sources.append(_source(url, title))
+    return sources
+
+
+def _source(url: str, title: str) -> dict[str, str]:
+    return {"title": title or url} | ({"url": url} if url else {})
+
+
 class AnswerDecoder(Decoder):
     """Keeps the books of one answer. Subclasses read the frames."""
 
@@ -51,6 +65,7 @@ class AnswerDecoder(Decoder):
         self._awaits_caller = False
         self._citations: dict[str, Json] = {}
         self._announced = 0
+        self._usage = 0, 0
 
     def set_reason(self, word: Any) -> None:
         if word := as_text(word).lower():
@@ -81,6 +96,11 @@ class AnswerDecoder(Decoder):
         self.add_args(None, arguments or {}, out)
         self.end_call(None, out)
 
+    def add_usage(self, used: int, made: int, out: list[ev.Event]) -> None:
+        if (used or made) and (used, made) != self._usage:
+            self._usage = used, made
+            out.append(ev.Usage(used, made))
+
     def add_result(self, key: Hashable, result: Any, out: list[ev.Event]) -> None:
         """The upstream has run the call itself."""
         call = self.calls.pop(key, (as_text(key), ""))
@@ -89,7 +109,7 @@ class AnswerDecoder(Decoder):
     def cite(self, url: Any, title: Any, out: list[ev.Event]) -> None:
         url, title = as_text(url), as_text(title)
         if (key := url or title) and key not in self._citations:
-            self._citations[key] = {"title": title or url} | ({"url": url} if url else {})
+            self._citations[key] = _source(url, title)
             # Each event repeats the whole list, so a long list is sent only as it doubles.
             if len(self._citations) <= _EAGER_CITATIONS or (
                 len(self._citations) >= 2 * self._announced

@@ -11,6 +11,7 @@ from gateway import sse
 from gateway.errors import Fault, truncated
 from gateway.events import Complete, Error, Event
 from gateway.protocols.jsontext import as_text, loads_or_text
+from gateway.protocols.messages import Conversation
 
 Input = dict[str, Any]
 
@@ -88,6 +89,8 @@ class Dialect:
     parser: Callable[[int], sse.LineParser] = sse.ErrorFieldParser
     #: Replaces `call` for a route that speaks this dialect, where `call` would change the input.
     relayed_call: Callable[[str, str | None, Input], Call] | None = None
+    #: Makes the input from the common message form.
+    write: Callable[[Conversation], Input] | None = None
 
 
 @dataclass(frozen=True)
@@ -100,6 +103,12 @@ class Format:
     #: Follows the last frame, with no id.
     trailer: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)
+    #: Reads a route's request into the common message form.
+    read: Callable[[Input], Conversation] | None = None
+
+
+def post_json(url: str, method: str | None, input: Input) -> Call:
+    return Call(method or "POST", url, json=input)
 
 
 def endpoint(url: str, path: str) -> str:

@@ -7,6 +7,7 @@ from gateway import sse
 from gateway.errors import Fault, truncated
 from gateway.protocols.base import Decoder, Dialect, Format, Relay, error_message
 from gateway.protocols.jsontext import as_text, dumps, loads, loads_or_text
+from gateway.protocols.messages import read_message, write_message
 from gateway.protocols.native import DONE
 from gateway.protocols.plain import query_or_body
 from gateway.protocols.task import progress_of
@@ -112,5 +113,5 @@ class ChatRelay(Relay):
             out.append(sse.encode(dumps(complete)))
 
 
-DIALECT = Dialect("chat", query_or_body, ChatDecoder)
-FORMAT = Format("chat", relay=ChatRelay, trailer=DONE)
+DIALECT = Dialect("chat", query_or_body, ChatDecoder, write=write_message)
+FORMAT = Format("chat", relay=ChatRelay, trailer=DONE, read=read_message)

@@ -5,6 +5,7 @@ from gateway.errors import truncated
 from gateway.events import Complete, Custom, Event
 from gateway.protocols.base import Call, Decoder, Dialect, Input
 from gateway.protocols.jsontext import as_text, loads_or_text
+from gateway.protocols.messages import write_message
 
 
 def query_or_body(url: str, method: str | None, input: Input) -> Call:
@@ -35,4 +36,4 @@ class PlainDecoder(Decoder):
         return Complete("completed")
 
 
-DIALECT = Dialect("sse", query_or_body, PlainDecoder, sse.Parser)
+DIALECT = Dialect("sse", query_or_body, PlainDecoder, sse.Parser, write=write_message)

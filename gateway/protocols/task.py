@@ -7,16 +7,16 @@ import msgspec
 from gateway import events as ev
 from gateway import sse
 from gateway.protocols.base import (
-    Call,
     Decoder,
     Dialect,
     Encoder,
     Format,
-    Input,
     Relay,
+    post_json,
     upstream_error,
 )
 from gateway.protocols.jsontext import as_text, dumps, loads, loads_or_text
+from gateway.protocols.messages import write_message
 
 _OWN_NAMES = ("meta", "progress", "result", "error")
 
@@ -124,9 +124,5 @@ class TaskRelay(Relay):
             out.append(_error_frame(error, complete))
 
 
-def _call(url: str, method: str | None, input: Input) -> Call:
-    return Call(method or "POST", url, json=input)
-
-
-DIALECT = Dialect("task", _call, TaskDecoder)
+DIALECT = Dialect("task", post_json, TaskDecoder, write=write_message)
 FORMAT = Format("task", TaskEncoder, TaskRelay)

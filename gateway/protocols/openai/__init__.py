@@ -1,7 +1,10 @@
 """OpenAI's chat completions."""
 
-from gateway.protocols.base import Call, Dialect, Input, endpoint
+from gateway.protocols.base import Call, Dialect, Format, Input, endpoint
+from gateway.protocols.native import DONE
+from gateway.protocols.openai import request
 from gateway.protocols.openai.decoder import OpenAIDecoder
+from gateway.protocols.openai.encoder import OpenAIEncoder, OpenAIRelay
 
 
 def _as_it_is(url: str, method: str | None, input: Input) -> Call:
@@ -15,4 +18,5 @@ def _call(url: str, method: str | None, input: Input) -> Call:
     return _as_it_is(url, method, body)
 
 
-DIALECT = Dialect("openai", _call, OpenAIDecoder, relayed_call=_as_it_is)
+DIALECT = Dialect("openai", _call, OpenAIDecoder, relayed_call=_as_it_is, write=request.write)
+FORMAT = Format("openai", OpenAIEncoder, OpenAIRelay, DONE, read=request.read)

@@ -67,7 +67,6 @@ class OpenAIDecoder(AnswerDecoder):
         self._by_id: dict[str, _Draft] = {}
         self._latest: _Draft | None = None
         self._unfinished_choices: set[int] = set()
-        self._usage: tuple[int, int] = 0, 0
 
     def feed(self, frame: sse.Frame, out: list[ev.Event]) -> None:
         if frame.event == "error":
@@ -139,13 +138,11 @@ class OpenAIDecoder(AnswerDecoder):
         out.append(ev.Custom("choice", {key: value for key, value in fields.items() if value}))
 
     def _count(self, usage: Json, out: list[ev.Event]) -> None:
-        counts = (
+        self.add_usage(
             count(usage, "prompt_tokens") or count(usage, "input_tokens"),
             count(usage, "completion_tokens") or count(usage, "output_tokens"),
+            out,
         )
-        if any(counts) and counts != self._usage:
-            self._usage = counts
-            out.append(ev.Usage(*counts))
 
     def _delta(self, delta: Json, out: list[ev.Event]) -> None:
         # Servers that know several spellings send the same words under each.
