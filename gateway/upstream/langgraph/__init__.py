@@ -1,0 +1,1 @@
+"""LangGraph servers: their threads, and the driver of their runs."""
