@@ -7,6 +7,7 @@ from gateway.protocols import (
     anthropic,
     chat,
     gemini,
+    langgraph,
     native,
     ollama,
     openai,
@@ -18,10 +19,23 @@ from gateway.protocols.base import Dialect, Format, Input
 
 DIALECTS: dict[str, Dialect] = {
     codec.DIALECT.name: codec.DIALECT
-    for codec in (chat, task, plain, openai, responses, anthropic, gemini, ollama, ai_sdk, ag_ui)
+    for codec in (
+        chat,
+        task,
+        plain,
+        openai,
+        responses,
+        anthropic,
+        gemini,
+        ollama,
+        ai_sdk,
+        ag_ui,
+        langgraph,
+    )
 }
 FORMATS: dict[str, Format] = {
-    codec.FORMAT.name: codec.FORMAT for codec in (native, chat, task, openai, ai_sdk, ag_ui)
+    codec.FORMAT.name: codec.FORMAT
+    for codec in (native, chat, task, openai, ai_sdk, ag_ui, langgraph)
 }
 
 #: A task's body is no conversation, so it can go only where any JSON is welcome.

@@ -8,15 +8,6 @@ from gateway.protocols.base import Input
 from gateway.protocols.jsontext import loads_or_text
 
 STRATEGIES = ("enqueue", "reject", "interrupt", "rollback")
-_RUN_FIELDS = ("input", "command", "assistant_id")
-
-
-def as_run(body: Input) -> Input:
-    """A run body as it is. Anything else, such as a task's form, is the graph's input."""
-    if any(field in body for field in _RUN_FIELDS):
-        return body
-    run: Input = {"input": {key: value for key, value in body.items() if key != "thread_id"}}
-    return run | {"thread_id": body.get("thread_id")}
 
 
 def for_events(run: Input, with_state: bool) -> Input:

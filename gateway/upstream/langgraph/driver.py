@@ -12,7 +12,7 @@ from gateway import sse
 from gateway.errors import Fault, Refusal
 from gateway.events import Complete
 from gateway.protocols.base import Input
-from gateway.protocols.jsontext import dumps, loads_or_text
+from gateway.protocols.jsontext import as_text, dumps, loads_or_text
 from gateway.protocols.langgraph import requests
 from gateway.protocols.langgraph.decoder import LangGraphDecoder
 from gateway.templates import PART
@@ -21,6 +21,7 @@ from gateway.upstream.langgraph.follower import Follower, beside
 from gateway.upstream.reading import Reading
 
 _RUN_IN_LOCATION = re.compile(r"/runs/([\w-]{1,256})(?:/stream)?(?:\?|$)")
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 # How long a stop waits for the answer to a start, which has the id of the run to be stopped.
 _GRACE = 3.0
 
@@ -31,6 +32,7 @@ class LangGraphDriver(Follower):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._run: Input = {}
+        self._name: str | None = None
         self._options: dict[str, bool] = self.handle.get("options", {})
         self._new_thread = self._thread_ready = False
         self._response: httpx.Response | None = None
@@ -43,7 +45,7 @@ class LangGraphDriver(Follower):
 
     @property
     def thread_id(self) -> str:
-        return self.thread.id
+        return self._name or self.thread.id
 
     async def guard(self) -> None:
         if self.handle:
@@ -93,18 +95,25 @@ class LangGraphDriver(Follower):
         self.answered.set()
 
     def _read_request(self) -> None:
-        given = self.source.input if self.relay else requests.as_run(self.source.input)
-        self._run, self.source.input = self.backend.with_defaults(given), {}
+        self._run, self.source.input = self.backend.with_defaults(self.source.input), {}
         values = self._run | self.source.params
         names = PART.findall(self.backend.settings.url)
         self.params = {name: values[name] for name in names if name in values}
         thread_id = self._run.pop("thread_id", None)
+        if name := as_text(self._run.pop("conversation", None)):
+            self._name, thread_id = name[:256], self._thread_named(name)
         self._new_thread = thread_id is None
         self.ids["thread_id"] = str(uuid.uuid4()) if self._new_thread else thread_id
         self._options = {
             "updates": "updates" in requests.modes_of(self._run),
             "temporary": self._new_thread and self._run.pop("on_completion", None) == "delete",
         }
+
+    def _thread_named(self, name: str) -> str:
+        """Two users may both call a conversation "1", and `langgraph dev` takes only UUIDs."""
+        if self.backend.settings.upstream_authorizes or _UUID.fullmatch(name):
+            return name
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, as_text([self.caller.owner, name])))
 
     async def _begin(self) -> None:
         """Starts the run. What keeps it from starting is also the `refusal` for a route."""
@@ -158,7 +167,7 @@ class LangGraphDriver(Follower):
     def _identify(self, run_id: str) -> None:
         self.ids["run_id"] = run_id
         self.handle.update(
-            thread_id=self.thread_id, run_id=run_id, params=self.params, options=self._options
+            thread_id=self.thread.id, run_id=run_id, params=self.params, options=self._options
         )
 
     async def _tidy(self) -> None:
