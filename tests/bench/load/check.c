@@ -1,0 +1,91 @@
+/* The checker: each reader must see its own stream's events once and in order, then the end. */
+#include "load.h"
+
+enum { FAULTS_DESCRIBED = 3 };
+
+Faults faults;
+Window window;
+
+bool in_window(int64_t time) {
+    return window.opened && time >= window.opened && (!window.closed || time < window.closed);
+}
+
+static int64_t field(const char *at, int digits) {
+    int64_t value = 0;
+    while (digits--) value = value * 16 + hex_digit(*at++);
+    return value;
+}
+
+/* Skipped events count as lost until they turn up late. */
+static void check_order(Reader *reader, int64_t number) {
+    if (number > reader->next) {
+        faults.lost += number - reader->next;
+        reader->gap_from = reader->next;
+        reader->gap_to = number;
+    }
+    if (number >= reader->next) {
+        reader->next = number + 1;
+    } else if (number >= reader->gap_from && number < reader->gap_to) {
+        faults.lost--;
+        faults.reordered++;
+    } else {
+        faults.repeated++;
+    }
+}
+
+/* Delay belongs to the window in which the event was sent, however late it arrives. */
+static void time_event(int64_t sent) {
+    int64_t now = now_us();
+    window.delivered += in_window(now);
+    if (in_window(sent)) PUSH(window.delay, now - sent);
+}
+
+static void check_stamp(Reader *reader, const char *stamp) {
+    if (field(stamp, STREAM_DIGITS) != reader->stream->id) {
+        faults.misrouted++;
+        return;
+    }
+    check_order(reader, field(stamp + STREAM_DIGITS, NUMBER_DIGITS));
+    int64_t sent = field(stamp + STREAM_DIGITS + NUMBER_DIGITS, TIME_DIGITS);
+    if (sent) time_event(sent);
+}
+
+static void remember_last(Reader *reader, const char *data, size_t len) {
+    size_t room = sizeof reader->last;
+    size_t fresh = len < room ? len : room;
+    size_t kept = reader->last_len < room - fresh ? reader->last_len : room - fresh;
+    memmove(reader->last, reader->last + reader->last_len - kept, kept);
+    memcpy(reader->last + kept, data + len - fresh, fresh);
+    reader->last_len = kept + fresh;
+}
+
+void check_body(Reader *reader, const char *data, size_t len) {
+    reader->batch->body_bytes += len;
+    remember_last(reader, data, len);
+    if (!reader->accepted) return;
+    for (const char *end = data + len; data < end;) {
+        if (!reader->in_stamp) {
+            if (!(data = memchr(data, '^', end - data))) return;
+            data++;
+        }
+        /* A read or an HTTP chunk may end inside a stamp. */
+        size_t wanted = STAMP_DIGITS - reader->stamp_len, left = end - data;
+        size_t taken = wanted < left ? wanted : left;
+        memcpy(reader->stamp + reader->stamp_len, data, taken);
+        data += taken;
+        reader->in_stamp = taken < wanted;
+        reader->stamp_len = reader->in_stamp ? reader->stamp_len + taken : 0;
+        if (!reader->in_stamp) check_stamp(reader, reader->stamp);
+    }
+}
+
+void check_end(Reader *reader, bool terminated) {
+    Bytes ending = reader->batch->ending;
+    faults.lost += reader->stream->sent - reader->next;
+    if (terminated && reader->accepted && reader->stream->ended &&
+        memmem(reader->last, reader->last_len, ending.at, ending.len))
+        return;
+    if (faults.broken++ < FAULTS_DESCRIBED)
+        fprintf(stderr, "a stream %s after: %.*s\n", terminated ? "ended wrongly" : "was cut",
+                (int)reader->last_len, reader->last);
+}
