@@ -1,4 +1,4 @@
-"""Runs the steps, each on fresh processes and within a time limit, and saves results as they come."""
+"""Runs each step on fresh processes and within a time limit, saving results as they come."""
 
 import contextlib
 import signal

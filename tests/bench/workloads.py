@@ -74,7 +74,7 @@ def search(holds, guess, step):
         if low and high:
             count = round((low * high) ** 0.5)
         elif high:
-            count = int(high / step)
+            count = max(1, int(high / step))
         else:
             count = min(int(low * step) + 1, MOST_STREAMS)
         step *= 1.1
