@@ -2,6 +2,7 @@
 
 import json
 
+import httpx
 import pytest
 import trio
 
@@ -12,11 +13,11 @@ from tests.support import events_of, parse_sse, text_of
 
 @pytest.fixture
 def client():
-    return create_app().test_client()
+    return httpx.AsyncClient(transport=httpx.ASGITransport(create_app()), base_url="http://demo")
 
 
 async def frames_of(request):
-    return parse_sse(await (await request).get_data())
+    return parse_sse((await request).content)
 
 
 async def test_the_chat_shows_every_kind_of_event_in_about_eight_seconds(client, autojump_clock):
@@ -56,9 +57,9 @@ async def test_a_finished_task_is_cached_until_forced_and_can_be_attached_to(
     assert trio.current_time() == 9
 
     hit = await client.post("/task", json={"topic": "tides"})
-    assert await hit.get_json() == frames[-1].json
+    assert hit.json() == frames[-1].json
     forced = await client.post("/task", json={"topic": "tides", "force": True})
-    assert forced.mimetype == "text/event-stream"
+    assert forced.headers["content-type"] == "text/event-stream"
 
     assert (
         await frames_of(client.get(f"/task/runs/{frames[0].json['run_id']}/stream")) == frames[1:]
@@ -66,7 +67,8 @@ async def test_a_finished_task_is_cached_until_forced_and_can_be_attached_to(
     assert (await client.get("/task/runs/other/stream")).status_code == 410
 
 
-async def test_a_cancelled_task_ends_with_an_error_and_is_not_cached(client, autojump_clock):
+async def test_a_cancelled_task_ends_with_an_error_and_is_not_cached(autojump_clock):
+    client = create_app().test_client()  # unlike httpx's, it shows a body before its end
     async with client.request("/task", method="POST") as connection:
         await connection.send_complete()
         (meta,) = parse_sse(await connection.receive())
@@ -74,4 +76,7 @@ async def test_a_cancelled_task_ends_with_an_error_and_is_not_cached(client, aut
         (last,) = parse_sse(await connection.receive())
     assert (last.event, last.json["error"]) == ("error", "cancelled")
     await trio.sleep(60)
-    assert (await client.post("/task")).mimetype == "text/event-stream"
+    async with client.request("/task", method="POST") as connection:
+        await connection.send_complete()
+        assert parse_sse(await connection.receive())[0].event == "meta"
+        await connection.disconnect()
