@@ -1,1 +1,1 @@
-web: python -m gateway serve --config "${RUNWIRE_CONFIG:-deploy/runwire.toml}"
+web: exec python -m gateway serve --config "${RUNWIRE_CONFIG:-deploy/runwire.toml}"

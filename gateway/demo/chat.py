@@ -65,7 +65,7 @@ def blueprint() -> Blueprint:
     @routes.route("/stop", methods=["GET", "POST"])
     async def stop() -> dict[str, bool]:
         signal = stops.pop(str((await read_input()).get("conversationId")), None)
-        if signal:
+        if signal is not None:
             signal.set()
         return {"stopped": signal is not None}
 
