@@ -37,14 +37,13 @@ class Rig:
     def __init__(self, generator, relay, *, quick=False, profiler=None):
         self.generator, self.relay, self.quick = generator, relay, quick
         self._profiler = profiler
-        self.warm_up()
+        self._warm_up(min(relay.warm_up_runs, 50))
         self.process = Family(relay.pid)
+        # Read before any longer warm-up, whose garbage would hide the memory that streams take.
+        self.memory_at_rest = self.process.memory()
+        self._warm_up(max(0, relay.warm_up_runs - 50))
         self._redis = relay.redis and Family(relay.redis.process.pid)
         self._load = Family(generator.pid)
-
-    def warm_up(self):
-        """Get imports, pools and JIT compilers out of the way."""
-        self.runs(events=20).start(self.relay.warm_up_runs, at_once=8, within=3)
 
     def runs(self, script=None, **options):
         return self.generator.runs(self.relay.port, script or self.relay.script, **options)
@@ -90,6 +89,10 @@ class Rig:
         with self.paced(batch, streams, per_second, **options) as reading:
             time.sleep(seconds / 2 if self.quick else seconds)
         return reading
+
+    def _warm_up(self, runs):
+        """Get imports, pools and JIT compilers out of the way."""
+        self.runs(events=20).start(runs, at_once=8, within=3)
 
     def _counters(self):
         redis = self._redis.cpu() if self._redis else 0

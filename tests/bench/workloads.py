@@ -32,10 +32,9 @@ def busy(rig, earlier):
 
 
 def idle(rig, earlier):
-    before = rig.process.memory()
     streams = rig.held(2000)
     reading = rig.sample(streams, 2000, 1, lead_in=1)
-    grown = rig.process.memory() - before
+    grown = rig.process.memory() - rig.memory_at_rest
     streams.finish()
     return {**_per_event(reading), "stream_kb": grown / 2000 / 1000}
 
