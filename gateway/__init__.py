@@ -1,1 +1,3 @@
 """Runwire: a streaming gateway between browsers and AI backends."""
+
+__version__ = "0.1.0"

@@ -19,6 +19,8 @@ class Meta(_Event, tag="meta"):
     run_id: str
     thread_id: str
     started_at: str
+    #: What a route's client chose, such as a message id, and expects to hear back.
+    client: dict[str, Any] | None = None
 
 
 class Text(_Event, tag="text"):

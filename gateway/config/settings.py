@@ -88,7 +88,7 @@ class Upstream(Struct, kw_only=True):
     # langgraph
     nodes: list[str] = []
     stream_modes: list[str] | None = None
-    owner_key: str = "owner"
+    owner_key: str = "runwire_owner"  # Aegra overwrites `owner` with its own identity
 
     @property
     def shows_ids(self) -> bool:

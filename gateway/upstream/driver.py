@@ -7,6 +7,7 @@ from typing import Any
 import httpx
 import trio
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway import sse
 from gateway.caller import Caller
@@ -53,7 +54,6 @@ class Driver:
     ) -> None:
         self.backend = backend
         self.source = source
-        #: Replaced whenever the owner comes back, so it has their most recent credentials.
         self.caller = caller
         self.relay = relay
         self.lock = lock
@@ -66,6 +66,9 @@ class Driver:
         #: Set once the upstream has accepted or refused, or the source has ended.
         self.answered = trio.Event()
         self.refusal: Reply | None = None
+        #: Why the source failed, if it did so before the upstream had accepted.
+        self.fault: Fault | None = None
+        self.began_at = trio.current_time()
         #: The answer was one JSON document.
         self.document = False
         #: The upstream's own ids, for log lines.
@@ -84,6 +87,11 @@ class Driver:
         value = self.source.input.get("thread_id")
         return value if isinstance(value, str) and 0 < len(value) <= 256 else None
 
+    def renew(self, caller: Caller) -> None:
+        """Takes the owner's most recent credentials, keeping those that `caller` did not bring."""
+        if caller is not self.caller and caller.headers:
+            self.caller = replace(self.caller, headers=self.caller.headers | caller.headers)
+
     async def guard(self) -> None:
         """Runs before the run exists, and raises Refusal for a request that must not start."""
         if not self.handle:
@@ -94,7 +102,9 @@ class Driver:
         names = PART.findall(f"{settings.url} {settings.attach_url} {settings.cancel_url}")
         values = input | self.source.params
         self.params = {name: values[name] for name in names if name in values}
-        call = self.backend.dialect.call(expand(settings.url, values), settings.method, input)
+        dialect = self.backend.dialect
+        make = (self.relay and dialect.relayed_call) or dialect.call
+        call = make(expand(settings.url, values), settings.method, input)
         call.query = [*call.query, *self.source.query]
         self._start = call
 

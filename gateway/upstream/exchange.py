@@ -88,7 +88,7 @@ class Exchange(httpx.AsyncByteStream):
         """Gives the body to `sink` as it comes, with no task switch. Raises what `sink` raises."""
         self._sink, self._over = sink, trio.Event()
         self._deliver()
-        if self._sink:
+        if not self._over.is_set():
             self._poller.watch(self.sock, self._on_readable)
             try:
                 await self._over.wait()

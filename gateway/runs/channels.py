@@ -1,0 +1,169 @@
+"""All the runs of a channel as one stream.
+
+The cursor is `c<channel>.<epoch>.<runs begun>` followed by `.<run>-<position>` for each run that
+the reader has begun and not finished. Runs are begun in order, and only when the earlier ones are
+caught up, so only runs that were live together are ever named in it.
+"""
+
+import re
+from collections.abc import Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+import trio
+
+from gateway.caller import Caller
+from gateway.errors import Refusal
+from gateway.ids import bad_cursor
+from gateway.protocols.jsontext import dumps
+from gateway.runs.feeds import SLICE, Feed, Unfinished
+from gateway.runs.service import Runs
+from gateway.runs.start import digest
+from gateway.store.base import Roster
+from gateway.store.tape import Signal, Tape
+
+_CURSOR = re.compile(
+    r"c([0-9a-f]{8})\.([0-9a-f]{8})\.([0-9]{1,15})((?:\.[0-9a-f]{20}-[0-9]{1,15})*)"
+)
+_DATA = re.compile(rb"id: [^\n]*\ndata: \{([^\n]*\n\n)")
+
+
+@dataclass(slots=True)
+class _Following:
+    tape: Tape
+    position: int
+    held: AsyncExitStack
+
+
+class ChannelFeed(Feed):
+    def __init__(self, runs: Runs, caller: Caller, channel: str, roster: Roster) -> None:
+        self._runs = runs
+        self._caller = caller
+        self._channel = channel
+        self._roster = roster
+        self._mark = digest([caller.owner, channel])[:8]
+        self._begun = roster.first
+        # A newcomer is not told of runs that were gone before it came.
+        self._known_from = roster.first + len(roster.runs)
+        self._following: dict[str, _Following] = {}
+        self._lost: list[str | None] = []
+        self._changed = Signal()
+        self._notify = self._changed.notify
+        roster.listen(self._notify)
+
+    async def seek(self, cursor: str) -> None:
+        match = _CURSOR.fullmatch(cursor)
+        if not match or match[1] != self._mark:
+            raise bad_cursor("is not an id from this channel")
+        same_epoch = match[2] == self._roster.epoch
+        if same_epoch and int(match[3]) > self._known_from:
+            raise bad_cursor("is past the channel's newest run")
+        self._known_from = 0
+        for run_id, position in dict(part.split("-") for part in match[4].split(".")[1:]).items():
+            if not await self._follow(run_id, int(position)):
+                self._lost.append(run_id)
+        if same_epoch:
+            self._begun = int(match[3])
+        elif not self._lost:
+            self._lost.append(None)  # the channel was forgotten, and with it what was missed
+
+    async def read(self) -> bytes:
+        roster = self._roster
+        while True:
+            if self._lost:
+                return self._gap()
+            for run_id, run in self._following.items():
+                if run.tape.state == "broken":
+                    raise Unfinished
+                if run.position < len(run.tape) or run.tape.state == "done":
+                    data = self._take(run_id, run)
+                    # To the back of the line, so that a busy run does not starve the others.
+                    del self._following[run_id]
+                    if run.tape.state == "done" and run.position == len(run.tape):
+                        await run.held.aclose()
+                    else:
+                        self._following[run_id] = run
+                    if data:
+                        return data
+                    break
+            else:
+                if self._begun == roster.first + len(roster.runs):
+                    return b""
+                await self._begin_next()
+
+    def poll(self) -> bytes | None:
+        if self._begun < self._roster.first + len(self._roster.runs):
+            return None
+        behind = [item for item in self._following.items() if _is_behind(item[1])]
+        for _, run in behind:
+            backlog = len(run.tape.data) - run.tape.ends[run.position]
+            if run.tape.state != "open" or backlog > SLICE // 8:
+                return None
+        return b"".join([self._take(run_id, run) for run_id, run in behind])
+
+    def listen(self, on_change: Callable[[], None]) -> None:
+        self._changed.listen(on_change)
+
+    def unlisten(self, on_change: Callable[[], None]) -> None:
+        self._changed.unlisten(on_change)
+
+    async def aclose(self) -> None:
+        self._roster.unlisten(self._notify)
+        while self._following:
+            await self._following.popitem()[1].held.aclose()
+
+    async def _begin_next(self) -> None:
+        await trio.lowlevel.checkpoint()
+        roster, number = self._roster, self._begun
+        if number < roster.first:
+            run_id, self._begun = None, roster.first
+        else:
+            run_id, self._begun = roster.runs[number - roster.first], number + 1
+        try:
+            if not (run_id and await self._follow(run_id, 0)) and self._begun > self._known_from:
+                self._lost.append(run_id)
+        except Refusal as refusal:
+            raise Unfinished from refusal
+
+    async def _follow(self, run_id: str, position: int) -> bool:
+        """False if the run is gone."""
+        if run_id in self._following:
+            return True
+        async with AsyncExitStack() as held:
+            try:
+                log = await held.enter_async_context(self._runs.attach(self._caller, run_id))
+            except Refusal as refusal:
+                if refusal.status == 410:
+                    return False
+                raise
+            if log.info.channel != self._channel or position > len(log.events):
+                raise bad_cursor("names an event that is not in this channel")
+            log.events.listen(self._notify)
+            held.callback(log.events.unlisten, self._notify)
+            self._following[run_id] = _Following(log.events, position, held.pop_all())
+        return True
+
+    def _cursor(self, without: str | None = None) -> bytes:
+        runs = [f".{name}-{run.position}" for name, run in self._following.items() if name != without]
+        runs += [f".{name}-0" for name in self._lost if name]  # so that their gaps still come
+        return f"id: c{self._mark}.{self._roster.epoch}.{self._begun}{''.join(runs)}".encode()
+
+    def _gap(self) -> bytes:
+        event = dumps({"type": "gap", "run_id": self._lost.pop(0)})
+        return b"%b\ndata: %b\n\n" % (self._cursor(), event)
+
+    def _take(self, run_id: str, run: _Following) -> bytes:
+        tape, first = run.tape, run.position + 1
+        frames, run.position = tape.batch(run.position, SLICE // 8)
+        others, name = self._cursor(without=run_id), run_id.encode()
+        last = len(tape) if tape.state == "done" else 0
+        out = []
+        for number, rest in enumerate(_DATA.findall(frames), first):
+            place = b"" if number == last else b".%b-%d" % (name, number)
+            field = b"" if number == 1 else b'"run_id":"%b",' % name  # `meta` has one
+            out.append(b"%b%b\ndata: {%b%b" % (others, place, field, rest))
+        return b"".join(out)
+
+
+def _is_behind(run: _Following) -> bool:
+    return run.position < len(run.tape) or run.tape.state != "open"

@@ -1,0 +1,182 @@
+"""One live run: its sources side by side, its deadlines, and the one place that ends it."""
+
+import time
+from math import inf
+
+import trio
+
+from gateway import metrics
+from gateway.caller import Caller
+from gateway.config.settings import Config
+from gateway.errors import Fault
+from gateway.events import Complete, EndStatus, Error, Event, Meta, SourceEnd
+from gateway.logs import log, log_crash
+from gateway.protocols.base import Relay
+from gateway.runs.journal import Journal
+from gateway.runs.pump import Ending, Pump
+from gateway.store.base import Writer
+from gateway.upstream.driver import Driver
+
+
+class Run:
+    def __init__(
+        self, config: Config, caller: Caller, drivers: list[Driver], relay: Relay | None
+    ) -> None:
+        self.drivers = drivers
+        self.quota = caller.quota
+        #: Set once the end is in the store, or the run has been let go.
+        self.done = trio.Event()
+        self._config = config
+        self._request_id = caller.request_id
+        self._relay = relay
+        self._pumps = [Pump(driver) for driver in drivers]
+        self._pumping = len(drivers)
+        self._pumped = trio.Event()
+        self._ending: Ending | None = None
+
+    def begin(self, writer: Writer, meta: Meta | None) -> None:
+        self.info = writer.info
+        self._writer = writer
+        self._journal = Journal(writer, self._config.limits.run_bytes)
+        if len(self.drivers) == 1:
+            self.info.handle = self.drivers[0].handle
+        if meta:
+            self._journal.note([meta])
+
+    def interrupt(self, cause: str | Fault) -> None:
+        """Cancels the run for a reason, or fails it."""
+        pumps = [pump for pump in self._pumps if pump.ending is None]
+        if self._ending is None and (pumps or not self._pumps):
+            self._ending = Complete("cancelled", cause) if isinstance(cause, str) else cause
+            for pump in pumps:
+                pump.stop(Complete("cancelled"))
+
+    def shut_down(self) -> None:
+        """Lets go of a run that can be re-joined, and fails any other."""
+        if self.info.handle and self._ending is None and self._pumps[0].ending is None:
+            self._pumps[0].let_go = True
+        self.interrupt(Fault("shutdown", "The gateway was shut down before the run ended."))
+
+    async def live(self) -> None:
+        """The run's task. Nothing that goes wrong in it reaches another run."""
+        try:
+            async with trio.open_nursery() as nursery:
+                for pump in self._pumps:
+                    nursery.start_soon(self._pump, pump)
+                while self._pumping:
+                    with trio.move_on_at(await self._check_deadlines()):
+                        await self._pumped.wait()
+        except Exception as error:
+            log_crash("run crashed", error, run_id=self.info.run_id)
+            self._ending = Fault("internal_error", "The gateway failed during the run.")
+        try:
+            await self._end()
+        except Exception as error:
+            log_crash("run could not be ended", error, run_id=self.info.run_id)
+        finally:
+            for driver in self.drivers:
+                driver.answered.set()
+            self.done.set()
+
+    async def _pump(self, pump: Pump) -> None:
+        ending = await pump.run(self._journal, self.info.run_id)
+        source = pump.driver.source
+        if isinstance(ending, Fault):
+            code = "upstream_error" if ending.reported else ending.code
+            metrics.UPSTREAM_ERRORS.labels(source.upstream, code).inc()
+        if len(self._pumps) > 1:
+            self._end_source(pump, ending)
+        elif not pump.stopped:
+            self._ending = None
+        await pump.tell_upstream()
+        self._pumping -= 1
+        if not self._pumping:
+            self._pumped.set()
+
+    def _end_source(self, pump: Pump, ending: Ending) -> None:
+        source = pump.driver.source
+        events: list[Event] = [SourceEnd(_status(ending), source=source.name)]
+        if isinstance(ending, Fault):
+            if not ending.reported:
+                events.insert(0, _error(ending, source.name))
+            ending.reported = True
+            if not source.optional or ending.code == "too_large":
+                self.interrupt(ending)
+        self._journal.note(events)
+
+    async def _check_deadlines(self) -> float:
+        """Ends what is overdue, and says when to look again. So no event has to touch a timer."""
+        limit = self._config.runs.max_duration
+        left = self.info.started_at + limit - time.time()
+        if left <= 0:
+            message = f"The run took longer than {limit:g} s (runs.max_duration)."
+            self.interrupt(Fault("upstream_timeout", message))
+        pumps = [pump for pump in self._pumps if pump.ending is None]
+        patience = [pump.driver.backend.settings.abandon_after or inf for pump in pumps]
+        if (allowed := max(patience, default=inf)) < inf:
+            unread = await self._writer.unread_for()
+            if unread >= allowed:
+                self.interrupt("abandoned")
+            left = min(left, allowed - unread)
+        elif min(patience, default=inf) < inf:
+            left = min(left, *patience)  # the source that never gives up may end before the others
+        now = trio.current_time()
+        for pump in pumps:
+            idle = pump.driver.backend.settings.idle_timeout
+            if now - pump.heard_at >= idle:
+                message = f"The upstream sent no event for {idle:g} s (idle_timeout)."
+                pump.stop(Fault("upstream_timeout", message))
+            else:
+                left = min(left, pump.heard_at + idle - now)
+        return now + left if any(pump.ending is None for pump in pumps) else inf
+
+    def _outcome(self) -> Ending:
+        if self._ending:
+            return self._ending
+        endings = [pump.ending for pump in self._pumps if pump.ending]
+        needed = [p.ending for p in self._pumps if p.ending and not p.driver.source.optional]
+        # Optional sources decide only if there are no others, and then one success is enough.
+        ranks = ["completed", "interrupted", "cancelled", "failed"]
+        ending = (max if needed else min)(needed or endings, key=lambda e: ranks.index(_status(e)))
+        if len(endings) > 1 and isinstance(ending, Complete):
+            return Complete(ending.status)
+        return ending
+
+    async def _end(self) -> None:
+        info = self.info
+        fields = {"run_id": info.run_id, "request_id": self._request_id}
+        ids = [driver.ids for driver in self.drivers if driver.ids]
+        if self._pumps and self._pumps[0].let_go:
+            await self._writer.release()
+            log.info("run let go", **fields, upstream_ids=ids)
+            return
+        ending, error = self._outcome(), None
+        if isinstance(ending, Fault):
+            name = self.drivers[0].source.name if len(self.drivers) == 1 else None
+            error = None if ending.reported else _error(ending, name)
+            ending = Complete("failed", ending.code)
+        relayed: list[bytes] = []
+        if self._relay:
+            self._relay.end(error, ending, relayed)
+        info.status, info.reason, info.ended_at = ending.status, ending.reason, time.time()
+        info.cancel_error = next((p.cancel_error for p in self._pumps if p.cancel_error), None)
+        await self._journal.finish([error, ending] if error else [ending], relayed)
+        metrics.RUNS.labels(info.upstreams[0], info.status).inc()
+        log.info(
+            "run ended",
+            **fields,
+            upstreams=info.upstreams,
+            upstream_ids=ids,
+            status=info.status,
+            reason=info.reason and info.reason[:60],
+            cancel_error=info.cancel_error,
+            seconds=round(info.ended_at - info.started_at, 3),
+        )
+
+
+def _status(ending: Ending) -> EndStatus:
+    return "failed" if isinstance(ending, Fault) else ending.status
+
+
+def _error(fault: Fault, source: str | None) -> Error:
+    return Error(fault.code, fault.message, fault.detail, source=source)

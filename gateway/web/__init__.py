@@ -1,0 +1,1 @@
+"""HTTP towards callers: the server, authentication, the native API and the routes."""

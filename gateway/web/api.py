@@ -1,0 +1,172 @@
+"""The native API, under /v1."""
+
+import re
+from contextlib import aclosing
+from typing import Annotated, Any
+
+import msgspec
+from quart import Blueprint, Response
+
+from gateway import metrics
+from gateway.errors import bad_request
+from gateway.events import Status
+from gateway.protocols import FORMATS, native
+from gateway.protocols.base import Format
+from gateway.runs.channels import ChannelFeed
+from gateway.runs.start import Start
+from gateway.store.base import Query
+from gateway.store.log import RunInfo
+from gateway.upstream.driver import Source
+from gateway.web import shapes
+from gateway.web.asgi import current_request
+from gateway.web.bodies import is_true, json_response, no_content
+from gateway.web.core import Core, stream
+
+_PAGE = re.compile(r"([0-9]{1,12}\.[0-9]{1,20})-([0-9a-f]{20})")
+
+
+class Listing(msgspec.Struct):
+    """The query of a list of runs."""
+
+    key: str | None = None
+    channel: str | None = None
+    status: Status | None = None
+    before: str | None = None
+    limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
+
+
+class Api:
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def blueprint(self) -> Blueprint:
+        api = Blueprint("api", __name__, url_prefix="/v1")
+        api.post("/runs")(self.start)
+        api.get("/runs")(self.list)
+        api.get("/runs/<run_id>")(self.status)
+        api.delete("/runs/<run_id>")(self.delete)
+        api.get("/runs/<run_id>/events")(self.events)
+        api.post("/runs/<run_id>/cancel")(self.cancel)
+        api.get("/channels/<path:name>/events")(self.channel_events)
+        api.post("/channels/<path:name>/cancel")(self.channel_cancel)
+        api.get("/upstreams")(self.upstreams)
+        return api
+
+    async def start(self) -> Response:
+        core = self._core
+        try:
+            body = msgspec.convert(await core.body(), shapes.StartRequest)
+        except ValueError as error:
+            raise bad_request(f"{error}.") from None
+        format, cursor = _format(), core.cursor()
+        if cursor:
+            run_id = cursor.run_id
+        else:
+            start = Start(sources=_sources(body), channel=body.channel, key=body.key, force=body.force)
+            run_id = (await core.start(start, body.stream)).info.run_id
+        headers = {"Location": f"/v1/runs/{run_id}/events"}
+        if not body.stream:
+            return json_response(await self._detail(run_id), 202, headers | {"X-Run-Id": run_id})
+        log = await core.attach(run_id)
+        return await core.follow(log, format, cursor, compact=_compact(), headers=headers)
+
+    async def events(self, run_id: str) -> Response:
+        core = self._core
+        log = await core.attach(run_id)
+        return await core.follow(log, _format(), core.cursor(after=True), compact=_compact())
+
+    async def status(self, run_id: str) -> Response:
+        return json_response(await self._detail(run_id))
+
+    async def list(self) -> Response:
+        runs, following = await select(self._core, current_request().caller.owner)
+        return json_response(shapes.RunList([shapes.summary(info) for info in runs], following))
+
+    async def cancel(self, run_id: str) -> Response:
+        await self._core.runs.cancel(current_request().caller, run_id)
+        return json_response(await self._detail(run_id))
+
+    async def delete(self, run_id: str) -> Response:
+        await self._core.runs.delete(current_request().caller, run_id)
+        return no_content()
+
+    async def channel_events(self, name: str) -> Response:
+        core, request = self._core, current_request()
+        if len(name) > 256:
+            raise bad_request("A channel's name has at most 256 characters.")
+        core.count_reader()
+        roster = await request.held.enter_async_context(core.store.roster(request.caller.owner, name))
+        feed = ChannelFeed(core.runs, request.caller, name, roster)
+        await request.held.enter_async_context(aclosing(feed))
+        if cursor := core.cursor_text(after=True):
+            await feed.seek(cursor)
+            metrics.RESUMES.inc()
+        return stream(feed, {})
+
+    async def channel_cancel(self, name: str) -> Response:
+        runs, caller = self._core.runs, current_request().caller
+        ended = await runs.cancel_all(caller, await runs.running_in(caller, name), "requested")
+        return json_response(shapes.RunList([shapes.summary(info) for info in ended]))
+
+    async def upstreams(self) -> Response:
+        backends = self._core.backends.values()
+        listed = [shapes.UpstreamSummary(backend.name, backend.dialect.name) for backend in backends]
+        return json_response(shapes.UpstreamList(listed))
+
+    async def _detail(self, run_id: str) -> Any:
+        request = current_request()
+        # Asking after a run counts as reading it, so one that is polled is not abandoned.
+        async with self._core.runs.attach(request.caller, run_id) as log:
+            request.notes["run_id"] = run_id
+            # Both as of one moment: a run that ends meanwhile must not show a part as the whole.
+            summary = shapes.summary(log.info)
+            if log.events.state == "open":
+                summary.status, summary.reason, summary.ended_at = "running", None, None
+            return shapes.detail(summary, await log.state())
+
+
+async def select(core: Core, owner: str | None) -> tuple[list[RunInfo], str | None]:
+    """The page of runs that the request's query asks for, and the cursor of the next."""
+    given = {name: value for name, value in current_request().args.items() if value}
+    try:
+        asked = msgspec.convert(given, Listing, strict=False)
+    except ValueError as error:
+        raise bad_request(f"{error}.") from None
+    query = Query(
+        owner=owner, key=asked.key, channel=asked.channel, status=asked.status, limit=asked.limit + 1
+    )
+    if asked.before:
+        if not (match := _PAGE.fullmatch(asked.before)):
+            raise bad_request("`before` must be the `next` of the page before.")
+        query.before = float(match[1]), match[2]
+    runs = await core.store.select(query)
+    if len(runs) <= asked.limit:
+        return runs, None
+    last = runs[asked.limit - 1]
+    return runs[: asked.limit], f"{last.started_at!r}-{last.run_id}"
+
+
+def _sources(body: shapes.StartRequest) -> list[Source]:
+    if body.upstream is not None and body.sources is None:
+        return [Source(upstream=body.upstream, input=body.input or {})]
+    if body.sources is None or body.upstream is not None or body.input is not None:
+        raise bad_request("Give either `upstream` and `input`, or `sources`.")
+    return [
+        Source(upstream=s.upstream, input=s.input, name=s.name or s.upstream, optional=s.optional)
+        for s in body.sources
+    ]
+
+
+def _format() -> Format:
+    request = current_request()
+    name = request.args.get("format") if request.query_string else None
+    if not name:
+        return native.FORMAT
+    if name not in FORMATS:
+        raise bad_request(f"`format` must be one of {', '.join(FORMATS)}.")
+    return FORMATS[name]
+
+
+def _compact() -> bool:
+    request = current_request()
+    return bool(request.query_string) and is_true(request.args.get("compact"))

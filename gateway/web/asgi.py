@@ -1,0 +1,208 @@
+"""Quart as the gateway needs it: bounded bodies, no time limit on a stream, and real aborts.
+
+A view is never cancelled because its client has left, so it cannot half start a run. One that
+may wait for long does so under `until_disconnect`.
+"""
+
+import time
+from collections.abc import AsyncIterator, Container, Generator
+from contextlib import AsyncExitStack, asynccontextmanager
+from typing import Any, cast
+
+import quart
+import trio
+from quart.wrappers.response import DataBody
+from quart_trio import QuartTrio
+from quart_trio.asgi import TrioASGIHTTPConnection
+from quart_trio.wrappers import TrioRequest, TrioResponse
+
+from gateway.caller import Caller
+from gateway.config.settings import Limits
+from gateway.errors import Refusal
+from gateway.logs import log
+from gateway.runs.feeds import Feed, Unfinished
+from gateway.web.connection import Connection, Disconnected
+from gateway.web.writer import Send, StreamWriter
+
+
+class Traffic:
+    """What all requests to an application share."""
+
+    def __init__(self, limits: Limits, logged: bool) -> None:
+        self.limits = limits
+        self.logged = logged
+        self.writers: set[StreamWriter] = set()
+        #: Bytes of bodies that are still arriving.
+        self.uploading = 0
+
+
+class _Body:
+    """Read from the socket when it is awaited, and counted as it arrives."""
+
+    connection: Connection
+    traffic: Traffic
+
+    def __init__(self, length: int | None, _limit: int | None) -> None:
+        self._length = length or 0
+        self._data: bytes | None = None
+
+    def __await__(self) -> Generator[Any, None, bytes]:
+        return self._read().__await__()
+
+    async def _read(self) -> bytes:
+        if self._data is None:
+            self._check(self._length)
+            data, timeout = bytearray(), self.connection.settings.body_timeout
+            try:
+                with trio.fail_after(timeout):
+                    await self._collect(data)
+            except trio.TooSlowError:
+                message = f"The body did not arrive within {timeout:g} s (server.body_timeout)."
+                raise Refusal(408, "request_timeout", message) from None
+            finally:
+                self.traffic.uploading -= len(data)
+            self._data = bytes(data)
+        return self._data
+
+    async def _collect(self, data: bytearray) -> None:
+        traffic, more = self.traffic, True
+        room = max(traffic.limits.total_bytes // 4, 2 * traffic.limits.request_bytes)
+        while more:
+            message = await self.connection.receive()
+            data += message["body"]
+            traffic.uploading += len(message["body"])
+            more = message["more_body"]
+            self._check(len(data))
+            if more and traffic.uploading > room:
+                raise Refusal(503, "overloaded", "Too many large requests at once. Try again.")
+
+    def _check(self, size: int) -> None:
+        if size > (limit := self.traffic.limits.request_bytes):
+            message = f"The body is larger than {limit} bytes (limits.request_bytes)."
+            raise Refusal(413, "too_large", message)
+
+
+class Request(TrioRequest):
+    body_class = cast(Any, _Body)
+    connection: Connection
+    #: Left when the response is over, however that comes about.
+    held: AsyncExitStack
+    #: For the request's log line.
+    notes: dict[str, Any]
+    caller: Caller
+    #: A Set-Cookie value that the response is to carry.
+    cookie: str | None = None
+
+    def some_headers(self, names: Container[str]) -> dict[str, str]:
+        """The headers that have these lower-case names, with repeated ones joined."""
+        found: dict[str, str] = {}
+        for raw_name, raw_value in self.scope["headers"]:
+            if (name := raw_name.decode()) in names:
+                value, glue = raw_value.decode("latin-1"), "; " if name == "cookie" else ", "
+                found[name] = found[name] + glue + value if name in found else value
+        return found
+
+
+def current_request() -> Request:
+    return cast(Request, quart.request._get_current_object())  # type: ignore[attr-defined]
+
+
+class FeedResponse(TrioResponse):
+    """An event stream. Unless `clean_close`, an unfinished one is aborted and not closed."""
+
+    def __init__(self, feed: Feed, headers: dict[str, str], clean_close: bool = False) -> None:
+        super().__init__(DataBody(b""), 200, headers, content_type="text/event-stream; charset=utf-8")
+        self.feed = feed
+        self.clean_close = clean_close
+
+
+@asynccontextmanager
+async def until_disconnect(connection: Connection) -> AsyncIterator[None]:
+    """Raises Disconnected from the block if the client leaves. The body must have been read."""
+    try:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(connection.wait_closed)
+            yield
+            nursery.cancel_scope.cancel()
+    except BaseExceptionGroup as group:
+        raise group.exceptions[0] from None
+
+
+class _Handler(TrioASGIHTTPConnection):
+    async def __call__(self, receive: Any, send: Any) -> None:
+        connection: Connection = self.scope["state"]["connection"]
+        traffic: Traffic = self.app.extensions["traffic"]
+        notes: dict[str, Any] = {"method": self.scope["method"], "path": self.scope["path"][:200]}
+        began = time.monotonic()
+        try:
+            async with AsyncExitStack() as held:
+                response = await self._respond(send, connection, held, notes)
+                if isinstance(response, FeedResponse):
+                    feed, clean_close = response.feed, response.clean_close
+                    del response  # only what the stream needs stays for as long as it does
+                    await self._send_feed(send, connection, traffic, feed, clean_close)
+                else:
+                    await self._send_body(send, connection, response)
+            await send({"type": "http.response.body", "body": b"", "more_body": False})
+        except Unfinished:
+            await connection.flush()
+            # Without chunks, only a reset tells the client that this was not the end.
+            if self.scope["http_version"] != "1.1":
+                connection.reset()
+            raise Disconnected from None
+        finally:
+            if traffic.logged:
+                quiet = notes["path"] in ("/healthz", "/readyz", "/metrics")
+                seconds = round(time.monotonic() - began, 3)
+                (log.debug if quiet else log.info)("request", **notes, seconds=seconds)
+
+    async def _respond(
+        self, send: Send, connection: Connection, held: AsyncExitStack, notes: dict[str, Any]
+    ) -> Any:
+        request = cast(Request, self._create_request_from_scope(send))
+        request.connection, request.held, request.notes = connection, held, notes
+        body = cast(_Body, request.body)
+        body.connection, body.traffic = connection, self.app.extensions["traffic"]
+        response = await self.app.handle_request(request)
+        headers = [(name.lower().encode(), value.encode()) for name, value in response.headers]
+        if not connection.request_read:
+            headers.append((b"connection", b"close"))
+        notes["status"] = response.status_code
+        await send({"type": "http.response.start", "status": notes["status"], "headers": headers})
+        self.scope["headers"] = []
+        return response
+
+    async def _send_feed(
+        self, send: Send, connection: Connection, traffic: Traffic, feed: Feed, clean_close: bool
+    ) -> None:
+        direct = connection.settings.tuned and self.scope["http_version"] == "1.1"
+        writer = StreamWriter(connection, send, feed, direct)
+        traffic.writers.add(writer)
+        try:
+            await writer.run()
+        except Unfinished:
+            if not clean_close:
+                raise
+        finally:
+            traffic.writers.remove(writer)
+
+    async def _send_body(self, send: Send, connection: Connection, response: Any) -> None:
+        body = response.response
+        if isinstance(body, DataBody):
+            data = body.data[body.begin : body.end]
+            return await send({"type": "http.response.body", "body": data, "more_body": True})
+        await connection.flush()
+        async with until_disconnect(connection), body as pieces:
+            async for piece in pieces:
+                data = piece.encode() if isinstance(piece, str) else piece
+                await send({"type": "http.response.body", "body": data, "more_body": True})
+                await connection.flush()
+
+
+def adapt(app: QuartTrio, traffic: Traffic) -> QuartTrio:
+    """Makes `app` fit to be served by `Server`."""
+    app.asgi_http_class = _Handler
+    app.request_class = Request
+    app.config["BODY_TIMEOUT"] = None
+    app.extensions["traffic"] = traffic
+    return app

@@ -1,0 +1,1 @@
+"""Who a request's owner is, in each of the modes."""

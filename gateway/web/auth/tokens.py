@@ -1,0 +1,104 @@
+"""Mode `jwt`."""
+
+import time
+from contextlib import suppress
+from math import inf
+from typing import Any
+
+import jwt
+import trio
+
+from gateway.config.settings import Auth
+from gateway.errors import Refusal
+from gateway.protocols.jsontext import loads
+from gateway.upstream.client import Client
+from gateway.web.asgi import Request
+from gateway.web.auth.base import Remembered, ask, unauthorized, unavailable
+
+_SHARED = ["HS256", "HS384", "HS512"]
+_PUBLIC = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
+_KEYS_FRESH = 300
+# Unknown key ids must not let a caller have the keys fetched at will.
+_KEYS_PAUSE = 5
+# An issuer's clock may be ahead of ours. Expiry gets no such allowance.
+_SKEW = 30
+
+
+class Tokens:
+    def __init__(self, settings: Auth, http: Client) -> None:
+        self._settings = settings
+        self._keys = _Keys(settings.jwks_url, http) if settings.jwks_url else None
+        self._verified = Remembered()
+
+    async def __call__(self, request: Request) -> str:
+        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            token = request.cookies.get(self._settings.cookie or "", "")
+        if not (token := token.strip()):
+            raise unauthorized("Send a token, as `Authorization: Bearer` or in the login cookie.")
+        if owner := self._verified.get(token):
+            return owner
+        try:
+            claims = await self._verify(token)
+        except jwt.PyJWTError as error:
+            cause = type(error).__name__.removesuffix("Error")
+            raise unauthorized(f"The token is not valid ({cause}). Log in again.") from None
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            raise unauthorized("The token is malformed. Log in again.") from None
+        left = float(claims["exp"]) - time.time()
+        if left <= 0:
+            raise unauthorized("The token has expired. Log in again.")
+        owner = claims["sub"]
+        if type(owner) not in (str, int) or owner == "":
+            raise unauthorized("The token's `sub` names no user.")
+        self._verified.put(token, str(owner), min(left, 60))
+        return str(owner)
+
+    async def _verify(self, token: str) -> dict[str, Any]:
+        settings = self._settings
+        key: Any = settings.secret
+        if self._keys:
+            key = await self._keys.find(jwt.get_unverified_header(token).get("kid"))
+        return jwt.decode(
+            token,
+            key,
+            _PUBLIC if self._keys else _SHARED,
+            options={"require": ["exp", "sub"], "verify_sub": False},
+            issuer=settings.issuer,
+            audience=settings.audience,
+            leeway=_SKEW,
+        )
+
+
+class _Keys:
+    """The issuer's public keys. Through an outage, the ones fetched last still serve."""
+
+    def __init__(self, url: str, http: Client) -> None:
+        self._url = url
+        self._transport = http.transport(url)
+        self._keys: dict[str | None, Any] = {}
+        self._fetched_at = self._tried_at = -inf
+        self._lock = trio.Lock()
+
+    async def find(self, key_id: str | None) -> Any:
+        stale = trio.current_time() - self._fetched_at > _KEYS_FRESH
+        if key_id not in self._keys or (stale and not self._lock.locked()):
+            async with self._lock:
+                if trio.current_time() - self._tried_at > (_KEYS_PAUSE if self._keys else 0.5):
+                    with suppress(Refusal, ValueError, jwt.PyJWTError, AttributeError, TypeError):
+                        await self._fetch()
+                    self._tried_at = trio.current_time()
+        if key_id in self._keys:
+            return self._keys[key_id]
+        if self._tried_at - self._fetched_at > 0.1:
+            raise unavailable("The server of auth.jwks_url")
+        raise unauthorized("The token is not signed with one of the issuer's keys.")
+
+    async def _fetch(self) -> None:
+        _, body = await ask(self._transport, self._url, {}, "The server of auth.jwks_url")
+        keys = jwt.PyJWKSet.from_dict(loads(body)).keys
+        signing = [key for key in keys if key.public_key_use in ("sig", None)]
+        self._keys = {key.key_id: key.key for key in signing}
+        if len(signing) == 1:
+            self._keys[None] = signing[0].key
+        self._fetched_at = trio.current_time()

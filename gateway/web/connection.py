@@ -1,0 +1,207 @@
+"""One client connection: Hypercorn's HTTP/1.1 protocol, driven from a single task.
+
+Hypercorn's own `TCPServer` takes three tasks and several checkpoints per write, cannot time a
+write out, cannot abort, and lets one connection's exception end the server. This takes its place.
+The application runs inside the connection's task, and the socket is read only when it asks.
+"""
+
+import socket
+import struct
+from contextlib import suppress
+from typing import Any
+
+import h11
+import trio
+from hypercorn.config import Config as HypercornConfig
+from hypercorn.events import Closed, Event, RawData
+from hypercorn.protocol.h11 import H11Protocol
+
+from gateway import metrics, sockets
+from gateway.config.settings import Server
+
+_EARLY_BYTES = 1 << 16
+_LINGER = 2
+
+
+class Disconnected(ConnectionError):
+    """The client has left."""
+
+
+class _Paused(Exception):
+    """The next request is already here, and has to wait for this one's answer."""
+
+
+class _Context:
+    """Hypercorn's worker context and its events, for a protocol that must never wait on them."""
+
+    def __init__(self) -> None:
+        self.terminated = self
+
+    def event_class(self) -> "_Context":
+        return self
+
+    def is_set(self) -> bool:
+        return False
+
+    async def set(self) -> None:
+        pass
+
+    clear = mark_request = set
+
+    async def wait(self) -> None:
+        raise _Paused
+
+
+class _Protocol(H11Protocol):
+    async def _check_protocol(self, event: h11.Request) -> None:
+        """Stays with HTTP/1.1: h2c has no backpressure here, and nothing serves WebSockets."""
+        websocket = any(n == b"upgrade" and v.lower() == b"websocket" for n, v in event.headers)
+        if websocket or event.http_version > b"1.1" or event.target[:1] != b"/":
+            await self._send_error_response(505 if event.http_version > b"1.1" else 400)
+            await self.send(Closed())
+            raise _Paused
+
+
+_CONTEXT: Any = _Context()
+
+
+class Connection:
+    """Owns its socket: every write to it and its close go through here."""
+
+    def __init__(
+        self, sock: socket.socket, peer: Any, config: HypercornConfig, settings: Server
+    ) -> None:
+        self.settings = settings
+        self.busy = False
+        self._sock = sock
+        self._unsent: list[bytes] = []
+        self._inbox: list[dict[str, Any]] = []
+        self._request: tuple[Any, Any] | None = None
+        self._closing = False
+        self._early = 0
+        group: Any = self
+        state: Any = {"connection": self}
+        self._protocol = _Protocol(
+            group, config, _CONTEXT, group, state, False, peer[:2], None, self._on_output
+        )
+
+    async def serve(self, app: Any) -> None:
+        try:
+            patience = self.settings.head_timeout
+            while await self._read_head(patience):
+                assert self._request
+                (scope, send), self._request, self.busy = self._request, None, True
+                await app(scope, self.receive, send)
+                await send(None)
+                await self.flush()
+                del scope, send
+                self._inbox.clear()
+                self.busy, self._early, patience = False, 0, self.settings.keep_alive
+            await self.flush()
+            await self._linger()
+        except TimeoutError:
+            metrics.DROPPED.inc()
+            self.reset()
+        except OSError:
+            pass
+        finally:
+            sockets.close(self._sock)
+            del self._protocol  # they refer to each other
+
+    @property
+    def request_read(self) -> bool:
+        return self._protocol.connection.their_state is not h11.SEND_BODY
+
+    @property
+    def unflushed(self) -> bool:
+        return bool(self._unsent)
+
+    async def receive(self) -> dict[str, Any]:
+        """The next piece of the request's body, as an ASGI message."""
+        while not self._inbox:
+            if self._closing:
+                raise Disconnected
+            await self.flush()  # 100 Continue
+            await self._feed(await self._read())
+        return self._inbox.pop()
+
+    async def wait_closed(self) -> None:
+        """Raises Disconnected when the client leaves. Only to be cancelled otherwise."""
+        while self._early < _EARLY_BYTES:
+            data = await self._read()
+            self._early += len(data)
+            self._protocol.connection.receive_data(data)
+        raise Disconnected
+
+    def offer(self, data: bytes) -> bool:
+        """Writes without waiting. After False, nothing more may be written until `flush`."""
+        try:
+            sent = self._sock.send(data)
+        except OSError:
+            sent = 0  # a lasting error comes again in `flush`, in the connection's own task
+        if sent == len(data):
+            return True
+        self._unsent.append(data[sent:])
+        return False
+
+    async def flush(self) -> None:
+        """Sends what has been written. Raises TimeoutError after `send_timeout` without progress."""
+        if self._unsent:
+            data = b"".join(self._unsent)
+            self._unsent.clear()
+            await sockets.send_all(self._sock, data, self.settings.send_timeout)
+
+    def reset(self) -> None:
+        """Has the close discard what is unsent and tell the client that it was no clean one."""
+        with suppress(OSError):
+            self._sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+
+    async def spawn_app(self, app: Any, config: Any, scope: Any, send: Any) -> Any:
+        """Hypercorn's task group would start the application here. `serve` calls it instead."""
+        self._request = scope, send
+        return self._on_input
+
+    async def _on_input(self, message: dict[str, Any]) -> None:
+        if message["type"] == "http.request":
+            if self._inbox:
+                message["body"] = self._inbox.pop()["body"] + message["body"]
+            self._inbox.append(message)
+
+    async def _on_output(self, event: Event) -> None:
+        # Held until `flush`, so that a head and its body leave in one packet.
+        if isinstance(event, RawData):
+            self._unsent.append(event.data)
+        elif isinstance(event, Closed):
+            self._closing = True
+
+    async def _read(self) -> bytes:
+        if data := await sockets.receive(self._sock):
+            return data
+        raise Disconnected
+
+    async def _feed(self, data: bytes) -> None:
+        if data:
+            self._protocol.connection.receive_data(data)
+        with suppress(_Paused):
+            await self._protocol._handle_events()
+
+    async def _read_head(self, patience: float) -> bool:
+        """False if the connection is to close. `patience` is for the head's first byte."""
+        if not self._closing and self._protocol.connection.trailing_data[0]:
+            await trio.lowlevel.checkpoint()
+            await self._feed(b"")
+        with trio.move_on_after(patience) as deadline:
+            begun = False
+            while self._request is None and not self._closing:
+                await self._feed(await self._read())
+                if not begun and self._request is None:
+                    begun, deadline.relative_deadline = True, self.settings.head_timeout
+        return self._request is not None and not self._closing
+
+    async def _linger(self) -> None:
+        """Closing on unread bytes resets the connection, and the client would lose its answer."""
+        self._sock.shutdown(socket.SHUT_WR)
+        if self._protocol.connection.their_state in (h11.SEND_BODY, h11.ERROR) or self._early:
+            with trio.move_on_after(_LINGER):
+                while await sockets.receive(self._sock):
+                    pass

@@ -1,0 +1,120 @@
+"""What every view works with: the caller's runs, and their streams as responses."""
+
+from typing import Any
+
+from quart import Response
+
+from gateway import metrics
+from gateway.config.settings import Config
+from gateway.ids import Cursor, parse_cursor
+from gateway.protocols.base import Format
+from gateway.runs.feeds import CompactFeed, Feed, TapeFeed, position_of
+from gateway.runs.quota import Quota
+from gateway.runs.service import Runs, Started
+from gateway.runs.start import Start
+from gateway.store.base import Store
+from gateway.store.log import Log
+from gateway.upstream.backend import Backend
+from gateway.upstream.driver import Driver
+from gateway.web.asgi import FeedResponse, current_request, until_disconnect
+from gateway.web.bodies import no_content, read_object
+
+STREAM_HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
+
+
+class Core:
+    """Its methods act for the current request and its caller, and raise Refusal."""
+
+    def __init__(self, config: Config, store: Store, runs: Runs, backends: dict[str, Backend]) -> None:
+        self.config = config
+        self.store = store
+        self.runs = runs
+        self.backends = backends
+        self._readers = Quota("open streams", "limits.owner_readers", config.limits.owner_readers)
+
+    async def body(self) -> dict[str, Any]:
+        request = current_request()
+        body, request.notes["bytes"] = await read_object(request, self.config.limits.json_depth)
+        return body
+
+    def cursor(self, after: bool = False) -> Cursor | None:
+        """The place in `Last-Event-ID`, or failing that and if `after`, in `?after=`."""
+        return parse_cursor(self.cursor_text(after))
+
+    def cursor_text(self, after: bool) -> str | None:
+        request = current_request()
+        text = request.headers.get("Last-Event-ID") or (request.args.get("after") if after else None)
+        return None if not text or text == "-1" else text
+
+    async def start(self, start: Start, reading: bool = True) -> Started:
+        """Honours an `Idempotency-Key` header. `reading`: the caller goes on to read the run."""
+        request = current_request()
+        if reading:
+            self._readers.check(request.caller.quota)
+        start.request_bytes = request.notes.get("bytes", 0) + len(request.query_string)
+        if start.idempotency_key is None:
+            start.idempotency_key = request.headers.get("Idempotency-Key") or None
+        started = await self.runs.start(request.caller, start)
+        request.notes["run_id"] = started.info.run_id
+        return started
+
+    async def answer(self, started: Started) -> Driver | None:
+        """Waits until the upstream has accepted or refused. None if another node pumps the run.
+
+        The driver then has `refusal`, `fault`, `document` and `ids`. With any of the first three,
+        the run has ended.
+        """
+        run = started.run or self.runs.live.get(started.info.run_id)
+        if run is None or not run.drivers:
+            return None
+        driver = run.drivers[0]
+        if not driver.answered.is_set():
+            async with until_disconnect(current_request().connection):
+                await driver.answered.wait()
+        return driver
+
+    def count_reader(self) -> None:
+        """Counts the request as one of its owner's open streams, until its response is over."""
+        request = current_request()
+        quota = request.caller.quota
+        self._readers.check(quota)
+        self._readers.take(quota)
+        request.held.callback(self._readers.give_back, quota)
+
+    async def attach(self, run_id: str) -> Log:
+        """The log of the caller's run, held until the response is over."""
+        request = current_request()
+        self.count_reader()
+        log = await request.held.enter_async_context(self.runs.attach(request.caller, run_id))
+        request.notes["run_id"] = run_id
+        return log
+
+    async def follow(
+        self,
+        log: Log,
+        format: Format,
+        cursor: Cursor | None = None,
+        *,
+        compact: bool = False,
+        prelude: bytes = b"",
+        headers: dict[str, str] | None = None,
+        clean_close: bool = False,
+    ) -> Response:
+        """The run's stream after `cursor`, or 204 if the reader has had all of it."""
+        tape = await log.tape(format)
+        position = position_of(cursor, log, format, tape)
+        if cursor is not None:
+            if tape.state == "done" and position == len(tape):
+                return no_content()
+            metrics.RESUMES.inc()
+        feed: Feed
+        if compact and tape is log.events:
+            feed = CompactFeed(log, position, format.trailer)
+        else:
+            feed = TapeFeed(tape, position, prelude=prelude, trailer=format.trailer)
+        headers = {"X-Run-Id": log.info.run_id, **format.headers, **(headers or {})}
+        return stream(feed, headers, clean_close)
+
+
+def stream(feed: Feed, headers: dict[str, str], clean_close: bool = False) -> Response:
+    return FeedResponse(feed, STREAM_HEADERS | headers, clean_close)

@@ -1,0 +1,46 @@
+"""CORS, and the rule that keeps other sites from acting with a visitor's cookies."""
+
+from quart import Response
+
+from gateway.errors import Refusal
+from gateway.web.asgi import Request
+
+_EXPOSED = (
+    "Location, Content-Location, Retry-After, X-Request-Id, X-Run-Id, "
+    "X-Vercel-AI-UI-Message-Stream, X-Pagination-Next, X-Pagination-Total"
+)
+_NAMES = frozenset(("origin", "sec-fetch-site", "host", "x-forwarded-host"))
+
+
+class Origins:
+    def __init__(self, listed: list[str]) -> None:
+        self._listed = frozenset(listed)
+
+    def check(self, request: Request) -> None:
+        headers = request.some_headers(_NAMES)
+        origin, site = headers.get("origin"), headers.get("sec-fetch-site")
+        if origin in self._listed or site in ("same-origin", "none"):
+            return
+        # Browsers send Sec-Fetch-Site only to secure origins.
+        hosts = headers.get("host"), headers.get("x-forwarded-host")
+        if site is None and (origin is None or origin.partition("://")[2] in hosts):
+            return
+        raise Refusal(
+            403, "cross_site", "This request comes from another site. List it in server.cors_origins."
+        )
+
+    def allow(self, request: Request, response: Response) -> None:
+        if not self._listed:
+            return
+        headers = response.headers
+        headers.add("Vary", "Origin")
+        if (origin := request.headers.get("Origin")) not in self._listed:
+            return
+        headers["Access-Control-Allow-Origin"] = origin
+        headers["Access-Control-Allow-Credentials"] = "true"
+        headers["Access-Control-Expose-Headers"] = _EXPOSED
+        if request.method == "OPTIONS":
+            asked = request.headers.get("Access-Control-Request-Headers", "")
+            headers["Access-Control-Allow-Headers"] = asked
+            headers["Access-Control-Allow-Methods"] = "GET, POST, PUT, PATCH, DELETE"
+            headers["Access-Control-Max-Age"] = "600"

@@ -1,0 +1,15 @@
+"""Mounted paths that speak an existing client's protocol, and the table that names them."""
+
+from collections.abc import Callable
+
+from quart import Blueprint
+
+from gateway.config.settings import Route
+from gateway.web.core import Core
+from gateway.web.routes import chat, task
+
+#: Each adds its views to a blueprint of its own. Their callers are authenticated already.
+ROUTES: dict[str, Callable[[Blueprint, Route, Core], object]] = {
+    "chat": chat.ChatRoute,
+    "task": task.TaskRoute,
+}

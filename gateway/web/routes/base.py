@@ -1,0 +1,65 @@
+"""What the routes share."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from quart import Blueprint, Response
+from quart_trio.wrappers import TrioResponse
+
+from gateway.config.settings import Route
+from gateway.errors import Fault
+from gateway.protocols import FORMATS, translate
+from gateway.runs.service import Started
+from gateway.templates import PART
+from gateway.upstream.backend import Reply
+from gateway.upstream.driver import Driver, Source
+from gateway.web.asgi import current_request
+from gateway.web.core import Core
+
+
+class BaseRoute:
+    def __init__(self, blueprint: Blueprint, route: Route, core: Core) -> None:
+        self.blueprint = blueprint
+        self.route = route
+        self.core = core
+        self.format = FORMATS[route.protocol]
+        self.backend = core.backends[route.upstream]
+        #: The format's name if the upstream speaks it too, so that its frames pass unchanged.
+        self.relay = route.protocol if self.backend.dialect.name == route.protocol else None
+        self.mount()
+
+    def mount(self) -> None:
+        """Adds the route's views."""
+
+    def add(self, sub_path: str, view: Callable[..., Awaitable[Any]], *methods: str) -> None:
+        """The view gets the `{name}` parts of the route's path and of `sub_path` by keyword."""
+        rule = PART.sub(r"<\1>", self.route.path.rstrip("/") + sub_path) or "/"
+        self.blueprint.add_url_rule(rule, view_func=view, methods=methods, strict_slashes=False)
+
+    def source(self, body: dict[str, Any], params: dict[str, str]) -> Source:
+        """The client's request for the upstream: unchanged, with its query, or translated."""
+        input = translate(self.route.protocol, self.backend.dialect.name, body)
+        query = list(current_request().args.items(multi=True)) if self.relay else []
+        return Source(upstream=self.route.upstream, input=input, params=params, query=query)
+
+    async def accepted(self, started: Started) -> tuple[Driver | None, Response | None]:
+        """Waits for the upstream's status. Gives its refusal as a response, if it sent one.
+
+        Raises Fault if the run failed before the upstream had answered at all.
+        """
+        driver = await self.core.answer(started)
+        if driver and driver.refusal:
+            return driver, passed_on(driver.refusal)
+        if driver and driver.fault:
+            raise Fault(driver.fault.code, driver.fault.message)
+        return driver, None
+
+
+def passed_on(reply: Reply) -> Response:
+    """An upstream's answer as the gateway's own. A redirect would lead the client astray."""
+    status = 502 if 300 <= reply.status < 400 else reply.status
+    headers = {"Content-Security-Policy": "sandbox"}  # in case its body is a page
+    if wait := reply.headers.get("retry-after", "1" if status in (429, 503) else None):
+        headers["Retry-After"] = wait
+    kind = reply.headers.get("content-type", "application/octet-stream")
+    return TrioResponse(reply.body, status, headers, content_type=kind)
