@@ -31,7 +31,9 @@ def main() -> None:
 
 @main.command()
 @_config_option
-@click.option("--upstream", "upstreams", multiple=True, metavar="NAME=DIALECT:URL", help="Repeatable.")
+@click.option(
+    "--upstream", "upstreams", multiple=True, metavar="NAME=DIALECT:URL", help="Repeatable."
+)
 @click.option("--bind", metavar="HOST:PORT", help="Overrides server.bind and PORT.")
 def serve(path: Path | None, upstreams: Sequence[str], bind: str | None) -> None:
     """Serve the gateway. With no file and no upstream, serve the demo."""

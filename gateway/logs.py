@@ -14,7 +14,9 @@ log: Any = structlog.get_logger()
 def configure(level: str) -> None:
     terminal = sys.stderr.isatty()
     # With repr, text that a caller chose cannot put escapes on the terminal.
-    readable = structlog.dev.ConsoleRenderer(repr_native_str=True, sort_keys=False) if terminal else None
+    readable = (
+        structlog.dev.ConsoleRenderer(repr_native_str=True, sort_keys=False) if terminal else None
+    )
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,

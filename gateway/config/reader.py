@@ -64,12 +64,16 @@ class Reader:
                 self.faults.append(f"{key}: unknown key; {fix}")
             elif (read := self._value(value, fields[name].type, key)) is not None:
                 values[name] = read
-        missing = [field for field in fields.values() if field.required and field.name not in values]
+        missing = [
+            field for field in fields.values() if field.required and field.name not in values
+        ]
         for field in missing:
             if _is_table(field.type) and field.name not in raw:
                 self.table({}, field.type, field.name)
             elif field.name not in raw:
-                self.faults.append(f"{path}.{field.name}: is required; give {_describe(field.type)}")
+                self.faults.append(
+                    f"{path}.{field.name}: is required; give {_describe(field.type)}"
+                )
         return None if missing else kind(**values)
 
     def _value(self, raw: Any, kind: Any, key: str) -> Any:
@@ -81,7 +85,9 @@ class Reader:
         if origin is list and _is_table(inner) and isinstance(raw, list):
             return [self.table(item, inner, f"{key}[{at}]") for at, item in enumerate(raw)]
         if _is_table(inner):
-            self.faults.append(f"{key}: write each as [{f'[{key}]' if origin is list else key + '.NAME'}]")
+            self.faults.append(
+                f"{key}: write each as [{f'[{key}]' if origin is list else key + '.NAME'}]"
+            )
             return None
         count = len(self.faults)
         value = self._expand(raw, key)
@@ -89,7 +95,9 @@ class Reader:
             return None
         try:
             # The environment has only strings, so a number or a flag may come as one.
-            return msgspec.convert(value, kind, strict=not isinstance(value, str) or value == "null")
+            return msgspec.convert(
+                value, kind, strict=not isinstance(value, str) or value == "null"
+            )
         except msgspec.ValidationError:
             self.faults.append(f"{key}: must be {_describe(kind)}")
             return None
@@ -122,7 +130,9 @@ def _homes(kind: Any, path: str) -> Iterable[tuple[str, str]]:
         if _is_table(field.type):
             yield from _homes(field.type, f"[{field.name}]")
         elif _is_table(inner):
-            yield from _homes(inner, f"[[{field.name}]]" if origin is list else f"[{field.name}.NAME]")
+            yield from _homes(
+                inner, f"[[{field.name}]]" if origin is list else f"[{field.name}.NAME]"
+            )
         elif field.name not in ("url", "cache_ttl"):  # these have several homes
             yield field.name, f"under {path}" if path else "at the top, before any [table]"
 

@@ -22,21 +22,21 @@ _OUR_HEADERS = ("content-length", "transfer-encoding", "connection", "accept-enc
 _OUR_PATHS = re.compile(r"/(v1/(runs|channels|upstreams)|healthz|readyz|metrics|console)(/.*)?")
 # Keys that only some kinds use. Set on another, they would silently do nothing.
 _AUTH_KEYS = {
-    "header": ["header"],
-    **dict.fromkeys(("secret", "jwks_url", "issuer", "audience", "cookie"), ["jwt"]),
-    **dict.fromkeys(("url", "owner_field", "cache_ttl"), ["forward"]),
+    "header": "header",
+    "secret jwks_url issuer audience cookie": "jwt",
+    "url owner_field cache_ttl": "forward",
 }
 _UPSTREAM_KEYS = {
-    **dict.fromkeys(("cancel_url", "cancel_method"), ["chat", "task"]),
-    **dict.fromkeys(("nodes", "stream_modes", "owner_key"), ["langgraph"]),
-    "attach_url": ["task"],
-    "method": ["chat", "task", "sse"],
+    "cancel_url cancel_method": "chat task",
+    "nodes stream_modes owner_key": "langgraph",
+    "attach_url": "task",
+    "method": "chat task sse",
 }
 _ROUTE_KEYS = {
-    **dict.fromkeys(("cancel_path", "cache_ttl", "key_fields"), ["task"]),
-    "attach_path": ["task", "ai-sdk"],
-    "stop_path": ["chat", "ai-sdk"],
-    "on_busy": ["chat", "ai-sdk", "ag-ui"],
+    "cancel_path cache_ttl key_fields": "task",
+    "attach_path": "task ai-sdk",
+    "stop_path": "chat ai-sdk",
+    "on_busy": "chat ai-sdk ag-ui",
 }
 
 
@@ -44,7 +44,7 @@ def check_server(server: Server, local: bool) -> Iterator[str]:
     for key, bind in (("bind", server.bind), ("admin_bind", server.admin_bind)):
         try:
             if bind is not None and not is_loopback(parse_bind(bind)[0]) and local:
-                yield f"server.{key}: auth mode local serves loopback only; choose another auth.mode"
+                yield f"server.{key}: mode local serves loopback only; choose another auth.mode"
         except ValueError as error:
             yield f"server.{key}: {error}"
     for origin in server.cors_origins:
@@ -63,7 +63,7 @@ def check_auth(auth: Auth) -> Iterator[str]:
         except ValueError:
             yield f'auth.trusted_proxies: {proxy!r} is not an address or a range like "10.0.0.0/8"'
     if auth.mode == "header" and not auth.trusted_proxies:
-        yield 'auth.trusted_proxies: is required; list the proxies that set the header: ["127.0.0.1"]'
+        yield 'auth.trusted_proxies: is required; list who sets the header: ["127.0.0.1"]'
     if not _TOKEN.fullmatch(auth.header):
         yield 'auth.header: must be a header\'s name, such as "X-User"'
     if auth.mode == "forward" and auth.url is None:
@@ -75,7 +75,7 @@ def check_auth(auth: Auth) -> Iterator[str]:
             yield "auth.secret: must be a shared secret of 32 characters or more; else use jwks_url"
         for key in ("issuer", "audience"):
             if auth.jwks_url and not getattr(auth, key):
-                yield f"auth.{key}: is required with jwks_url, or tokens for other services would pass"
+                yield f"auth.{key}: is required with jwks_url, or others' tokens would pass"
     yield from _url("auth.url", auth.url)
     yield from _url("auth.jwks_url", auth.jwks_url)
 
@@ -91,7 +91,10 @@ def check_upstream(name: str, upstream: Upstream) -> Iterator[str]:
         yield from _unused(path, upstream, plain, _UPSTREAM_KEYS, "dialect", upstream.dialect)
     for key in ("url", "attach_url", "cancel_url"):
         yield from _url(f"{path}.{key}", getattr(upstream, key))
-    for key, names in (("headers", upstream.headers), ("forward_headers", upstream.forward_headers)):
+    for key, names in (
+        ("headers", upstream.headers),
+        ("forward_headers", upstream.forward_headers),
+    ):
         for header in names:
             if not _TOKEN.fullmatch(header) or header.lower() in _OUR_HEADERS:
                 yield f"{path}.{key}: {header!r} is not a header that can be set; remove it"
@@ -101,7 +104,7 @@ def check_upstream(name: str, upstream: Upstream) -> Iterator[str]:
         if re.search(r"(^| )\$[A-Z_]{2}[A-Z0-9_]*$", value):
             yield f"{path}.headers.{header}: write a variable with braces, as ${{NAME}}"
     if upstream.upstream_authorizes and not upstream.forward_headers:
-        yield f"{path}.upstream_authorizes: the upstream needs credentials to check; set forward_headers"
+        yield f"{path}.upstream_authorizes: set forward_headers, or it has nothing to check"
     if upstream.proxy is not None and not re.match("https?://.", upstream.proxy):
         yield f"{path}.proxy: must begin with http:// or https://"
     if upstream.ca_file is not None:
@@ -164,7 +167,12 @@ def _url(key: str, url: str | None) -> Iterator[str]:
     except httpx.InvalidURL:
         parsed = httpx.URL("")
     spaced = any(map(str.isspace, url))
-    if parsed.scheme not in ("http", "https") or not parsed.host or (parsed.port or 0) > 65535 or spaced:
+    if (
+        parsed.scheme not in ("http", "https")
+        or not parsed.host
+        or (parsed.port or 0) > 65535
+        or spaced
+    ):
         yield f'{key}: must be a whole URL without spaces, such as "http://127.0.0.1:9000/path"'
     elif parsed.userinfo:
         yield f"{key}: put credentials in `headers`, not in the URL"
@@ -173,8 +181,9 @@ def _url(key: str, url: str | None) -> Iterator[str]:
 
 
 def _unused(
-    path: str, given: object, plain: object, users: dict[str, list[str]], what: str, kind: str
+    path: str, given: object, plain: object, users: dict[str, str], what: str, kind: str
 ) -> Iterator[str]:
-    for key, kinds in users.items():
-        if kind not in kinds and getattr(given, key) != getattr(plain, key):
-            yield f"{path}.{key}: only {what} {' or '.join(kinds)} uses this; remove it"
+    for keys, kinds in users.items():
+        for key in keys.split():
+            if kind not in kinds.split() and getattr(given, key) != getattr(plain, key):
+                yield f"{path}.{key}: only {what} {kinds.replace(' ', ' or ')} uses this; remove it"

@@ -46,10 +46,6 @@ def _error_frame(error: ev.Error | None, complete: ev.Complete) -> bytes:
 
 
 class TaskDecoder(Decoder):
-    def __init__(self) -> None:
-        #: The upstream's own `run_id` and `thread_id`, once its `meta` has come.
-        self.ids: dict[str, str] = {}
-
     def feed(self, frame: sse.Frame, out: list[ev.Event]) -> None:
         if frame.event == "result":
             out.append(ev.Result(loads(frame.data)))
@@ -58,12 +54,9 @@ class TaskDecoder(Decoder):
         body = loads_or_text(frame.data)
         if frame.event == "error":
             raise upstream_error(body)
-        if frame.event == "meta":
-            if isinstance(body, dict):
-                self.ids |= {k: as_text(body[k]) for k in ("run_id", "thread_id") if body.get(k)}
-        elif frame.event == "progress" and (progress := progress_of(body)):
+        if frame.event == "progress" and (progress := progress_of(body)):
             out.append(progress)
-        elif body != "":
+        elif frame.event != "meta" and body != "":
             out.append(ev.Custom(frame.event, body))
 
     def document(self, body: bytes, out: list[ev.Event]) -> None:

@@ -1,8 +1,8 @@
 """All the runs of a channel as one stream.
 
-The cursor is `c<channel>.<epoch>.<runs begun>` followed by `.<run>-<position>` for each run that
-the reader has begun and not finished. Runs are begun in order, and only when the earlier ones are
-caught up, so only runs that were live together are ever named in it.
+The cursor is `c<channel>.<epoch>.<runs begun>.<start of the newest>`, then `.<run>-<number>` for
+each run that the reader has begun and not finished. Runs are begun in order, and only when the
+earlier ones are caught up, so only runs that were live together are ever named in it.
 """
 
 import re
@@ -23,7 +23,8 @@ from gateway.store.base import Roster
 from gateway.store.tape import Signal, Tape
 
 _CURSOR = re.compile(
-    r"c([0-9a-f]{8})\.([0-9a-f]{8})\.([0-9]{1,15})((?:\.[0-9a-f]{20}-[0-9]{1,15})*)"
+    r"c([0-9a-f]{8})\.([0-9a-f]{8})\.([0-9]{1,15})\.([0-9a-f]{1,16})"
+    r"((?:\.[0-9a-f]{20}-[0-9]{1,18})*)"
 )
 _DATA = re.compile(rb"id: [^\n]*\ndata: \{([^\n]*\n\n)")
 
@@ -42,7 +43,10 @@ class ChannelFeed(Feed):
         self._channel = channel
         self._roster = roster
         self._mark = digest([caller.owner, channel])[:8]
+        self._epoch = roster.epoch
         self._begun = roster.first
+        # Start times in microseconds. They stand in for the count when the epoch has changed.
+        self._newest = self._had_until = 0
         # A newcomer is not told of runs that were gone before it came.
         self._known_from = roster.first + len(roster.runs)
         self._following: dict[str, _Following] = {}
@@ -55,21 +59,24 @@ class ChannelFeed(Feed):
         match = _CURSOR.fullmatch(cursor)
         if not match or match[1] != self._mark:
             raise bad_cursor("is not an id from this channel")
-        same_epoch = match[2] == self._roster.epoch
+        same_epoch = match[2] == self._epoch
         if same_epoch and int(match[3]) > self._known_from:
             raise bad_cursor("is past the channel's newest run")
-        self._known_from = 0
-        for run_id, position in dict(part.split("-") for part in match[4].split(".")[1:]).items():
-            if not await self._follow(run_id, int(position)):
+        self._newest = int(match[4], 16)
+        for run_id, number in dict(part.split("-") for part in match[5].split(".")[1:]).items():
+            if not await self._follow(run_id, int(number)):
                 self._lost.append(run_id)
         if same_epoch:
-            self._begun = int(match[3])
-        elif not self._lost:
-            self._lost.append(None)  # the channel was forgotten, and with it what was missed
+            self._begun, self._known_from = int(match[3]), 0
+        else:
+            # The channel was forgotten or rebuilt, and with it went the record of what was missed.
+            self._had_until, self._lost = int(match[4], 16), self._lost or [None]
 
     async def read(self) -> bytes:
         roster = self._roster
         while True:
+            if roster.epoch != self._epoch or not roster.epoch:
+                raise Unfinished
             if self._lost:
                 return self._gap()
             for run_id, run in self._following.items():
@@ -92,7 +99,8 @@ class ChannelFeed(Feed):
                 await self._begin_next()
 
     def poll(self) -> bytes | None:
-        if self._begun < self._roster.first + len(self._roster.runs):
+        roster = self._roster
+        if self._begun < roster.first + len(roster.runs) or roster.epoch != self._epoch:
             return None
         behind = [item for item in self._following.items() if _is_behind(item[1])]
         for _, run in behind:
@@ -125,7 +133,7 @@ class ChannelFeed(Feed):
         except Refusal as refusal:
             raise Unfinished from refusal
 
-    async def _follow(self, run_id: str, position: int) -> bool:
+    async def _follow(self, run_id: str, number: int) -> bool:
         """False if the run is gone."""
         if run_id in self._following:
             return True
@@ -136,27 +144,34 @@ class ChannelFeed(Feed):
                 if refusal.status == 410:
                     return False
                 raise
-            if log.info.channel != self._channel or position > len(log.events):
+            position, started = log.events.locate(number), int(log.info.started_at * 1e6)
+            if log.info.channel != self._channel or position is None:
                 raise bad_cursor("names an event that is not in this channel")
+            if started <= self._had_until:
+                return True
+            self._newest = max(self._newest, started)
             log.events.listen(self._notify)
             held.callback(log.events.unlisten, self._notify)
             self._following[run_id] = _Following(log.events, position, held.pop_all())
         return True
 
     def _cursor(self, without: str | None = None) -> bytes:
-        runs = [f".{name}-{run.position}" for name, run in self._following.items() if name != without]
-        runs += [f".{name}-0" for name in self._lost if name]  # so that their gaps still come
-        return f"id: c{self._mark}.{self._roster.epoch}.{self._begun}{''.join(runs)}".encode()
+        parts = [f"id: c{self._mark}.{self._epoch}.{self._begun}.{self._newest:x}"]
+        for name, run in self._following.items():
+            if name != without:
+                parts.append(f"{name}-{run.tape.number(run.position)}")
+        parts += [f"{name}-0" for name in self._lost if name]  # so that their gaps still come
+        return ".".join(parts).encode()
 
     def _gap(self) -> bytes:
         event = dumps({"type": "gap", "run_id": self._lost.pop(0)})
         return b"%b\ndata: %b\n\n" % (self._cursor(), event)
 
     def _take(self, run_id: str, run: _Following) -> bytes:
-        tape, first = run.tape, run.position + 1
+        tape, first = run.tape, run.tape.number(run.position + 1)
         frames, run.position = tape.batch(run.position, SLICE // 8)
         others, name = self._cursor(without=run_id), run_id.encode()
-        last = len(tape) if tape.state == "done" else 0
+        last = tape.number(len(tape)) if tape.state == "done" else 0
         out = []
         for number, rest in enumerate(_DATA.findall(frames), first):
             place = b"" if number == last else b".%b-%d" % (name, number)

@@ -110,6 +110,7 @@ def position_of(cursor: Cursor | None, log: Log, format: Format, tape: Tape) -> 
         raise bad_cursor("belongs to another run")
     if cursor.format != log.format_of(format):
         raise bad_cursor("belongs to another format")
-    if cursor.position > len(tape):
+    position = tape.locate(cursor.position)
+    if position is None:
         raise bad_cursor("is past the run's newest event")
-    return cursor.position
+    return position

@@ -92,7 +92,9 @@ class Pump:
                 self.cancel_error = error.message
             else:
                 refused = reply is not None and not reply.ok
-                self.cancel_error = f"The upstream answered {reply.status}." if reply and refused else None
+                self.cancel_error = (
+                    f"The upstream answered {reply.status}." if reply and refused else None
+                )
 
     def _emit(self, events: list[Event], relayed: list[bytes]) -> None:
         if self._waiting and events:

@@ -8,7 +8,9 @@ class Quota:
         self.total = 0
         self._held: dict[str, int] = {}
         self._each = each
-        self._message = f"You have {each} {what}, the most allowed ({setting}). Wait for one to end."
+        self._message = (
+            f"You have {each} {what}, the most allowed ({setting}). Wait for one to end."
+        )
 
     def check(self, holder: str | None) -> None:
         if holder is not None and self._held.get(holder, 0) >= self._each:

@@ -48,13 +48,13 @@ class Run:
         pumps = [pump for pump in self._pumps if pump.ending is None]
         if self._ending is None and (pumps or not self._pumps):
             self._ending = Complete("cancelled", cause) if isinstance(cause, str) else cause
+            leaving = isinstance(cause, Fault) and cause.code in ("shutdown", "node_lost")
             for pump in pumps:
+                pump.let_go = leaving and len(self._pumps) == 1 and bool(pump.driver.handle)
                 pump.stop(Complete("cancelled"))
 
     def shut_down(self) -> None:
         """Lets go of a run that can be re-joined, and fails any other."""
-        if self.info.handle and self._ending is None and self._pumps[0].ending is None:
-            self._pumps[0].let_go = True
         self.interrupt(Fault("shutdown", "The gateway was shut down before the run ended."))
 
     async def live(self) -> None:
@@ -112,7 +112,7 @@ class Run:
             message = f"The run took longer than {limit:g} s (runs.max_duration)."
             self.interrupt(Fault("upstream_timeout", message))
         pumps = [pump for pump in self._pumps if pump.ending is None]
-        patience = [pump.driver.backend.settings.abandon_after or inf for pump in pumps]
+        patience = [pump.driver.abandon_after for pump in pumps]
         if (allowed := max(patience, default=inf)) < inf:
             unread = await self._writer.unread_for()
             if unread >= allowed:

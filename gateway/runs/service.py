@@ -180,7 +180,9 @@ class Runs:
         if once and (info := await self._store.find(caller.owner, once)):
             start.check_same_input(info, "Idempotency-Key", "Use a new one.")
             return info, []
-        if start.key is None or not (info := await self._store.find(caller.owner, key_name(start.key))):
+        if start.key is None or not (
+            info := await self._store.find(caller.owner, key_name(start.key))
+        ):
             return None, []
         if not start.joins(info):
             return None, [info] if info.status == "running" else []
@@ -218,7 +220,9 @@ class Runs:
         self._admit(caller, 0)
         self._quota.take(run.quota)
         try:
-            writer = await self._store.create(info, start.names(), start.request_bytes, run.interrupt)
+            writer = await self._store.create(
+                info, start.names(), start.request_bytes, run.interrupt
+            )
         except BaseException:
             self._quota.give_back(run.quota)
             raise
@@ -236,7 +240,9 @@ class Runs:
             raise Refusal(409, "busy", "This conversation has a live run. Stop it or wait for it.")
         rivals = rivals if start.on_busy == "replace" else []
         if len(running) - len(rivals) >= (most := self._config.limits.channel_runs):
-            raise Refusal(429, "too_many", f"The channel has {most} live runs (limits.channel_runs).")
+            raise Refusal(
+                429, "too_many", f"The channel has {most} live runs (limits.channel_runs)."
+            )
         return rivals
 
     def _admit(self, caller: Caller, replaces: int) -> None:
@@ -319,4 +325,6 @@ def _relay(format: str | None) -> Relay | None:
 
 async def _breathe(start: Start) -> None:
     if start.request_bytes > _LARGE:
-        await trio.sleep(0.001)  # a bare checkpoint would not let waiting sockets be read and served
+        await trio.sleep(
+            0.001
+        )  # a bare checkpoint would not let waiting sockets be read and served

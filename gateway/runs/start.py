@@ -55,7 +55,9 @@ class Start(Struct, kw_only=True):
 
     def digest_input(self) -> None:
         if self.fingerprint is None:
-            parts = [(s.upstream, s.input, s.name, s.optional, s.params, s.query) for s in self.sources]
+            parts = [
+                (s.upstream, s.input, s.name, s.optional, s.params, s.query) for s in self.sources
+            ]
             self.fingerprint = digest(parts)
 
     def joins(self, info: RunInfo) -> bool:

@@ -114,7 +114,7 @@ class _View:
         self.tape = Tape()
         self._source = source
         self._encoder = encoder
-        self._frame = pattern + b"%b"
+        self._pattern = pattern
         self._charge = charge
         self._position = 0
         self._following = False
@@ -124,12 +124,14 @@ class _View:
         source = self._source
         if self._position == len(source):
             return False
+        if self._position == source.cut:
+            self.tape.cut = len(self.tape)
         frames, self._position = source.batch(self._position, 1 << 15)
         more = self._position < len(source)
         out: list[bytes] = []
         for event in native.decode(frames):
             self._encoder.encode(event, out)
-        numbered = [self._frame % pair for pair in enumerate(out, len(self.tape) + 1)]
+        numbered = self.tape.numbered(self._pattern, out)
         self._charge(self.tape.extend(numbered, source.state == "done" and not more))
         return more
 

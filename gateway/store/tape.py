@@ -5,6 +5,11 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Literal
 
+# The ids of the frames that close a log whose tail was lost. Those that would come next may
+# have been shown already, with other frames.
+_RESERVED = 10**14
+_CLOSING_FRAMES = 10**5
+
 
 class Signal:
     """Something that changes, and calls its listeners at once when it does.
@@ -37,7 +42,7 @@ class Tape(Signal):
     so its readers have to connect again.
     """
 
-    __slots__ = ("data", "ends", "state")
+    __slots__ = ("cut", "data", "ends", "state")
 
     def __init__(self) -> None:
         super().__init__()
@@ -45,9 +50,32 @@ class Tape(Signal):
         #: ends[n] is the offset that follows frame n, counting from 1.
         self.ends = array("Q", (0,))
         self.state: Literal["open", "done", "broken"] = "open"
+        #: If the store lost the run's tail: how many frames it kept. The rest close the run.
+        self.cut: int | None = None
 
     def __len__(self) -> int:
         return len(self.ends) - 1
+
+    def number(self, position: int) -> int:
+        """The number in the id of the frame that ends at `position`."""
+        if self.cut is None or position <= self.cut:
+            return position
+        return _RESERVED + self.cut * _CLOSING_FRAMES + position - self.cut
+
+    def locate(self, number: int) -> int | None:
+        """The position from which to serve a cursor; None if it lies in the future.
+
+        A cursor into a lost tail leads to the frames that tell of the loss.
+        """
+        if self.cut is None or number <= self.cut:
+            return number if number <= len(self) else None
+        position = len(self) - (self.number(len(self)) - number)
+        return position if self.cut < position <= len(self) else self.cut
+
+    def numbered(self, pattern: bytes, frames: list[bytes]) -> list[bytes]:
+        """`frames` with the ids that they get if they are added next."""
+        first = self.number(len(self) + 1)
+        return [pattern % number + frame for number, frame in enumerate(frames, first)]
 
     def extend(self, frames: list[bytes], last: bool = False) -> int:
         """Adds frames and tells the listeners. Gives the number of bytes added."""
@@ -71,4 +99,7 @@ class Tape(Signal):
         """About `size` bytes of whole frames that follow `position`, and the position then."""
         start = self.ends[position]
         end = min(max(bisect_right(self.ends, start + size) - 1, position + 1), len(self))
+        if self.cut is not None:
+            # The ids jump at the cut, so no batch crosses it. What follows it is one batch.
+            end = min(end, self.cut) if position < self.cut else len(self)
         return self.data[start : self.ends[end]], end

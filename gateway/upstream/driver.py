@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
+from math import inf
 from typing import Any
 
 import httpx
@@ -39,6 +40,8 @@ class Source(Struct, kw_only=True):
     params: dict[str, str] = {}
     #: Added to the start request by a route that passes its query on.
     query: list[tuple[str, str]] = []
+    #: In place of the upstream's own `abandon_after`.
+    abandon_after: float | None = None
     #: Join the upstream's run that this describes, and start nothing.
     handle: dict[str, Any] = {}
 
@@ -80,6 +83,10 @@ class Driver:
     def guarded(self) -> bool:
         """Whether it falls to the gateway to keep owners' conversations apart."""
         return not (self.caller.local or self.backend.settings.upstream_authorizes)
+
+    @property
+    def abandon_after(self) -> float:
+        return self.source.abandon_after or self.backend.settings.abandon_after or inf
 
     @property
     def thread_id(self) -> str | None:

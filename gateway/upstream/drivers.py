@@ -2,6 +2,7 @@
 
 from gateway.upstream.chat import ChatDriver
 from gateway.upstream.driver import Driver
+from gateway.upstream.langgraph.driver import LangGraphDriver
 from gateway.upstream.task import TaskDriver
 
-DRIVERS: dict[str, type[Driver]] = {"chat": ChatDriver, "task": TaskDriver}
+DRIVERS: dict[str, type[Driver]] = {"chat": ChatDriver, "task": TaskDriver, "langgraph": LangGraphDriver}

@@ -62,7 +62,9 @@ class Api:
         if cursor:
             run_id = cursor.run_id
         else:
-            start = Start(sources=_sources(body), channel=body.channel, key=body.key, force=body.force)
+            start = Start(
+                sources=_sources(body), channel=body.channel, key=body.key, force=body.force
+            )
             run_id = (await core.start(start, body.stream)).info.run_id
         headers = {"Location": f"/v1/runs/{run_id}/events"}
         if not body.stream:
@@ -95,7 +97,9 @@ class Api:
         if len(name) > 256:
             raise bad_request("A channel's name has at most 256 characters.")
         core.count_reader()
-        roster = await request.held.enter_async_context(core.store.roster(request.caller.owner, name))
+        roster = await request.held.enter_async_context(
+            core.store.roster(request.caller.owner, name)
+        )
         feed = ChannelFeed(core.runs, request.caller, name, roster)
         await request.held.enter_async_context(aclosing(feed))
         if cursor := core.cursor_text(after=True):
@@ -110,7 +114,9 @@ class Api:
 
     async def upstreams(self) -> Response:
         backends = self._core.backends.values()
-        listed = [shapes.UpstreamSummary(backend.name, backend.dialect.name) for backend in backends]
+        listed = [
+            shapes.UpstreamSummary(backend.name, backend.dialect.name) for backend in backends
+        ]
         return json_response(shapes.UpstreamList(listed))
 
     async def _detail(self, run_id: str) -> Any:
@@ -133,7 +139,11 @@ async def select(core: Core, owner: str | None) -> tuple[list[RunInfo], str | No
     except ValueError as error:
         raise bad_request(f"{error}.") from None
     query = Query(
-        owner=owner, key=asked.key, channel=asked.channel, status=asked.status, limit=asked.limit + 1
+        owner=owner,
+        key=asked.key,
+        channel=asked.channel,
+        status=asked.status,
+        limit=asked.limit + 1,
     )
     if asked.before:
         if not (match := _PAGE.fullmatch(asked.before)):

@@ -104,14 +104,16 @@ class Request(TrioRequest):
 
 
 def current_request() -> Request:
-    return cast(Request, quart.request._get_current_object())  # type: ignore[attr-defined]
+    return cast(Request, cast(Any, quart.request)._get_current_object())
 
 
 class FeedResponse(TrioResponse):
     """An event stream. Unless `clean_close`, an unfinished one is aborted and not closed."""
 
     def __init__(self, feed: Feed, headers: dict[str, str], clean_close: bool = False) -> None:
-        super().__init__(DataBody(b""), 200, headers, content_type="text/event-stream; charset=utf-8")
+        super().__init__(
+            DataBody(b""), 200, headers, content_type="text/event-stream; charset=utf-8"
+        )
         self.feed = feed
         self.clean_close = clean_close
 

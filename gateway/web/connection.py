@@ -145,7 +145,7 @@ class Connection:
         return False
 
     async def flush(self) -> None:
-        """Sends what has been written. Raises TimeoutError after `send_timeout` without progress."""
+        """Sends what was written. Raises TimeoutError after `send_timeout` without progress."""
         if self._unsent:
             data = b"".join(self._unsent)
             self._unsent.clear()

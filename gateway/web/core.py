@@ -25,7 +25,9 @@ STREAM_HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering"
 class Core:
     """Its methods act for the current request and its caller, and raise Refusal."""
 
-    def __init__(self, config: Config, store: Store, runs: Runs, backends: dict[str, Backend]) -> None:
+    def __init__(
+        self, config: Config, store: Store, runs: Runs, backends: dict[str, Backend]
+    ) -> None:
         self.config = config
         self.store = store
         self.runs = runs
@@ -43,7 +45,9 @@ class Core:
 
     def cursor_text(self, after: bool) -> str | None:
         request = current_request()
-        text = request.headers.get("Last-Event-ID") or (request.args.get("after") if after else None)
+        text = request.headers.get("Last-Event-ID") or (
+            request.args.get("after") if after else None
+        )
         return None if not text or text == "-1" else text
 
     async def start(self, start: Start, reading: bool = True) -> Started:
@@ -108,7 +112,7 @@ class Core:
                 return no_content()
             metrics.RESUMES.inc()
         feed: Feed
-        if compact and tape is log.events:
+        if compact and tape is log.events and tape.cut is None:
             feed = CompactFeed(log, position, format.trailer)
         else:
             feed = TapeFeed(tape, position, prelude=prelude, trailer=format.trailer)

@@ -30,11 +30,17 @@ def describe() -> dict[str, Any]:
     schemas = dict(zip(_TYPES, generated, strict=True))
 
     def json(name: str, description: str) -> dict[str, Any]:
-        return {"description": description, "content": {"application/json": {"schema": schemas[name]}}}
+        return {
+            "description": description,
+            "content": {"application/json": {"schema": schemas[name]}},
+        }
 
     def events(name: str) -> dict[str, Any]:
         media = {"schema": _TEXT, "x-event-schema": schemas[name]}
-        return {"description": "Each frame's data is one event.", "content": {"text/event-stream": media}}
+        return {
+            "description": "Each frame's data is one event.",
+            "content": {"text/event-stream": media},
+        }
 
     def operation(summary: str, parameters: list[Any], responses: dict[str, Any]) -> dict[str, Any]:
         responses["default"] = json("problem", "A refusal. 429 and 503 carry Retry-After.")

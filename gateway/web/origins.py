@@ -26,7 +26,9 @@ class Origins:
         if site is None and (origin is None or origin.partition("://")[2] in hosts):
             return
         raise Refusal(
-            403, "cross_site", "This request comes from another site. List it in server.cors_origins."
+            403,
+            "cross_site",
+            "This request comes from another site. List it in server.cors_origins.",
         )
 
     def allow(self, request: Request, response: Response) -> None:

@@ -27,7 +27,9 @@ def as_refusal(error: Exception) -> Refusal:
     if isinstance(error, Refusal):
         refusal = error
     elif isinstance(error, Fault):
-        refusal = Refusal(504 if error.code == "upstream_timeout" else 502, error.code, error.message)
+        refusal = Refusal(
+            504 if error.code == "upstream_timeout" else 502, error.code, error.message
+        )
     elif isinstance(error, HTTPException):
         code = error.name.lower().replace(" ", "_")
         refusal = Refusal(error.code or 500, code, f"{error.name}. See /openapi.json.")

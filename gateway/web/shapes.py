@@ -50,7 +50,11 @@ class RunSummary(Struct, kw_only=True):
 
 RunDetail: Any = msgspec.defstruct(
     "Run",
-    [(field.name, field.type) for kind in (RunSummary, State) for field in msgspec.structs.fields(kind)],
+    [
+        (field.name, field.type)
+        for kind in (RunSummary, State)
+        for field in msgspec.structs.fields(kind)
+    ],
     namespace={"__doc__": "A run and its state so far."},
 )
 
@@ -79,7 +83,7 @@ class Problem(Struct):
 
 
 class Gap(Struct, tag_field="type", tag="gap"):
-    """A run that the reader of a channel had not finished is gone; null if it is not known which."""
+    """A run that a channel's reader had not finished is gone; null if it is not known which."""
 
     run_id: str | None
 

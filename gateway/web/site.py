@@ -49,7 +49,9 @@ def _install_guards(app: QuartTrio, gate: Gate, origins: Origins, guarded: set[s
     async def admit() -> None:
         request = current_request()
         given = request.headers.get("X-Request-Id", "")
-        request.notes["request_id"] = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
+        request.notes["request_id"] = (
+            given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
+        )
         if request.blueprint in guarded and request.method != "OPTIONS":
             if request.method == "HEAD":  # it would start a run, or hold a stream, for nothing
                 raise MethodNotAllowed(["GET"])

@@ -43,7 +43,9 @@ class StreamWriter:
             while (data := await feed.read()) is not None:
                 if data := data or (HEARTBEAT if self._beat else b""):
                     self._beat, self.silence = False, 0
-                    await self._send({"type": "http.response.body", "body": data, "more_body": True})
+                    await self._send(
+                        {"type": "http.response.body", "body": data, "more_body": True}
+                    )
                     if len(data) > _TURN_BYTES:
                         del data
                         await connection.flush()
@@ -76,7 +78,7 @@ class StreamWriter:
 
     def _write(self, data: bytes | bytearray) -> None:
         self.silence = 0
-        if not self._connection.offer(b"%x\r\n%b\r\n" % (len(data), data)):
+        if not self._connection.offer(b"%x\r\n%b\r\n" % (len(data), data)):  # type: ignore[str-format]
             self._wake()
 
     def _wake(self) -> None:

@@ -35,6 +35,8 @@ class Forward:
         for name in self._settings.owner_field.split("."):
             value = value.get(name) if isinstance(value, dict) else None
         if type(value) not in (str, int) or value == "":
-            raise unauthorized("Log in again: the application did not name a user (auth.owner_field).")
+            raise unauthorized(
+                "Log in again: the application did not name a user (auth.owner_field)."
+            )
         self._known.put(credential, str(value), self._settings.cache_ttl)
         return str(value)

@@ -15,7 +15,14 @@ from gateway.web.auth.base import unauthorized
 
 COOKIE = "runwire_id"
 _TOKEN = re.compile("[0-9a-f]{32}")
-_FORWARDED = ("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto", "X-Real-Ip", "Via")
+_FORWARDED = (
+    "Forwarded",
+    "X-Forwarded-For",
+    "X-Forwarded-Host",
+    "X-Forwarded-Proto",
+    "X-Real-Ip",
+    "Via",
+)
 
 
 class Proxies:

@@ -125,7 +125,9 @@ class TaskRoute(BaseRoute):
         ids = {"run_id": run_id} | ({"thread_id": thread_id} if thread_id else {})
         source = Source(upstream=self.route.upstream, handle={"ids": ids, "params": params})
         key = f"task:{digest(self._name(run_id))}"
-        started = await core.start(Start(sources=[source], key=key, fingerprint=key, relay=self.relay))
+        started = await core.start(
+            Start(sources=[source], key=key, fingerprint=key, relay=self.relay)
+        )
         driver = await core.answer(started)
         if driver and (driver.refusal or driver.fault):
             await core.store.delete(started.info.run_id)
