@@ -5,4 +5,8 @@ from gateway.upstream.driver import Driver
 from gateway.upstream.langgraph.driver import LangGraphDriver
 from gateway.upstream.task import TaskDriver
 
-DRIVERS: dict[str, type[Driver]] = {"chat": ChatDriver, "task": TaskDriver, "langgraph": LangGraphDriver}
+DRIVERS: dict[str, type[Driver]] = {
+    "chat": ChatDriver,
+    "task": TaskDriver,
+    "langgraph": LangGraphDriver,
+}

@@ -33,7 +33,8 @@ def create_site(core: Core, http: Client, traffic: Traffic) -> QuartTrio:
     guarded = [Api(core).blueprint()]
     for number, route in enumerate(config.routes):
         guarded.append(Blueprint(f"route{number}", __name__))
-        ROUTES[route.protocol](guarded[-1], route, core)
+        if route.protocol in ROUTES:
+            ROUTES[route.protocol](guarded[-1], route, core)
     if config.auth.mode == "local":  # elsewhere, metrics are on `admin_bind` alone
         guarded.append(Blueprint("metrics", __name__))
         guarded[-1].get("/metrics")(admin.metrics_page)
