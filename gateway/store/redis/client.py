@@ -1,0 +1,212 @@
+"""Script calls and messages, over one shared connection to each primary.
+
+No command blocks, so all tasks can pipeline on that connection and a cancelled call costs
+nothing. That is why coredis's pools are not used: they lose a slot when a call is cancelled.
+"""
+
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, TypeVar
+
+import structlog
+import trio
+from coredis import TCPConnection
+from coredis.exceptions import MovedError, NoScriptError, ReadOnlyError
+
+from gateway.config.settings import Store
+from gateway.errors import Refusal
+from gateway.store.redis import scripts
+from gateway.store.redis.keys import SHARDS, Keys, shard_of
+from gateway.store.redis.servers import FAILURES, TIMEOUT, Servers, ask, check_server, unusable
+from gateway.store.redis.url import Address, parse
+
+T = TypeVar("T")
+Argument = bytes | str | int
+
+#: How long a call waits for a server that is away.
+_PATIENCE = 2.0
+_STARTUP = 5.0
+_RETRY = 0.05
+_CHECK_EVERY = 0.5
+
+log = structlog.get_logger()
+
+
+class Full(Refusal):
+    def __init__(self) -> None:
+        message = "Redis is out of memory. Try again later, raise its maxmemory or lower runs.ttl."
+        super().__init__(503, "store_full", message)
+
+
+class Client:
+    """`on_message` gets this node's mail. `on_connect` is called when some may have been missed."""
+
+    on_message: Callable[[str, str, bytes], None]
+    on_connect: Callable[[], None]
+
+    def __init__(self, settings: Store) -> None:
+        self.keys = Keys(settings.prefix)
+        self.lease = settings.lease
+        self._node = secrets.token_hex(8)
+        self._head = self._node.encode(), b"%d" % scripts.millis(settings.lease)
+        self._servers = Servers(parse(settings.url))
+        self.clustered = self._servers.target.topology == "cluster"
+        self._links: dict[Address, tuple[str, trio.CancelScope]] = {}
+        self._connections: dict[str, TCPConnection] = {}
+        self._lost_at = dict.fromkeys(SHARDS, trio.current_time())
+        self._trouble: Exception | None = None
+
+    @property
+    def ready(self) -> bool:
+        return len(self._connections) == len(SHARDS)
+
+    def lane(self, name: str) -> str:
+        """Runs of one lane can share a script call."""
+        return shard_of(name) if self.clustered else SHARDS[0]
+
+    def batches(self, items: Iterable[T], name: Callable[[T], str]) -> Iterator[list[T]]:
+        """Splits `items` into groups that one call can take."""
+        lanes: dict[str, list[T]] = {}
+        for item in items:
+            lanes.setdefault(self.lane(name(item)), []).append(item)
+        for lane in lanes.values():
+            yield from (lane[at : at + 256] for at in range(0, len(lane), 256))
+
+    async def call(
+        self, script: scripts.Script, name: str, keys: Sequence[Argument], *args: Argument
+    ) -> Any:
+        """Runs `script` where the run id or digest `name` is kept, perhaps more than once."""
+        shard = shard_of(name)
+        began = trio.current_time()
+        while True:
+            if connection := self._connections.get(shard):
+                try:
+                    return await connection.create_request(
+                        b"EVALSHA", script.sha, len(keys), *keys, *self._head, *args
+                    )
+                except (MovedError, NoScriptError, ReadOnlyError):
+                    connection.invalidate()
+                except FAILURES as error:
+                    if str(error).startswith("OOM"):
+                        raise Full from None
+                    self._report(error)
+            else:
+                began = min(began, self._lost_at[shard])
+            await trio.sleep(_RETRY)
+            if trio.current_time() > began + _PATIENCE:
+                raise Refusal(503, "store_unavailable", "Redis cannot be reached. Try again soon.")
+
+    async def wait_ready(self) -> None:
+        """Waits for the first connections, or refuses with the reason why there are none."""
+        deadline = trio.current_time() + _STARTUP
+        while not self.ready:
+            if isinstance(self._trouble, Refusal):
+                raise self._trouble
+            if trio.current_time() > deadline:
+                seeds = ", ".join(map(str, self._servers.target.seeds))
+                cause = _describe(self._trouble)
+                raise unusable(f"Redis at {seeds} cannot be used ({cause}). Check store.url.")
+            await trio.sleep(0.005)
+
+    async def run(self) -> None:
+        """Keeps a link to every primary, through failovers and moves of slots."""
+        async with trio.open_nursery() as nursery:
+            while True:
+                try:
+                    self._arrange(nursery, await self._servers.layout(nursery))
+                except (*FAILURES, Refusal) as error:
+                    self._report(error)
+                    # The primaries may be well although those who know them are not.
+                    self._arrange(nursery, {at: link[0] for at, link in self._links.items()})
+                await trio.sleep(_CHECK_EVERY if self.ready else 2 * _RETRY)
+
+    def _arrange(self, nursery: trio.Nursery, layout: dict[Address, str]) -> None:
+        for address, (shards, scope) in list(self._links.items()):
+            if layout.get(address) != shards:
+                scope.cancel()
+                del self._links[address]
+        for address, shards in layout.items():
+            if address not in self._links:
+                self._links[address] = shards, (scope := trio.CancelScope())
+                nursery.start_soon(self._link, address, shards, scope)
+
+    async def _link(self, address: Address, shards: str, scope: trio.CancelScope) -> None:
+        with scope:
+            while True:
+                async with trio.open_nursery() as nursery:
+                    try:
+                        await self._serve(nursery, address, shards)
+                    except (*FAILURES, Refusal) as error:
+                        self._report(error)
+                    nursery.cancel_scope.cancel()
+                await trio.sleep(2 * _RETRY)
+
+    async def _serve(self, nursery: trio.Nursery, address: Address, shards: str) -> None:
+        connection = await self._servers.connect(nursery, address)
+        await self._prepare(connection, shards)
+        self._connections.update(dict.fromkeys(shards, connection))
+        try:
+            self._trouble = None if self.ready else self._trouble
+            log.info("store_connected", server=str(address))
+            self.on_connect()
+            nursery.start_soon(_watch, connection)
+            await self._receive(connection)
+        finally:
+            for shard in shards:
+                if self._connections.get(shard) is connection:
+                    del self._connections[shard]
+                    self._lost_at[shard] = trio.current_time()
+
+    async def _prepare(self, connection: TCPConnection, shards: str) -> None:
+        await check_server(connection)
+        if not self.clustered and b"cluster_enabled:1" in await ask(connection, b"INFO", "cluster"):
+            raise unusable("This Redis is a Cluster. Begin store.url with redis+cluster://.")
+        with trio.fail_after(TIMEOUT):
+            for request in [
+                connection.create_request(b"SCRIPT", "LOAD", script.source)
+                for script in scripts.ALL
+            ]:
+                await request
+        for shard in shards:
+            connection.send_command(b"SSUBSCRIBE", self.keys.inbox(shard, self._node))
+        # A subscription has no reply of its own, so a refusal arrives as the reply to this.
+        await ask(connection, b"PING")
+
+    async def _receive(self, connection: TCPConnection) -> None:
+        push: Any
+        async for push in connection.push_messages:
+            if push[0] == b"smessage":
+                for message in _unpack(push[2]):
+                    self.on_message(*message)
+            elif push[0] == b"sunsubscribe":
+                connection.invalidate()
+
+    def _report(self, error: Exception) -> None:
+        if _describe(error) != _describe(self._trouble):
+            log.warning("store_trouble", cause=_describe(error))
+        self._trouble = error
+
+
+async def _watch(connection: TCPConnection) -> None:
+    """Closes a connection whose server has gone silent, which fails the calls that wait on it."""
+    try:
+        while True:
+            await trio.sleep(_CHECK_EVERY)
+            await ask(connection, b"PING")
+    except FAILURES:
+        connection.invalidate()
+
+
+def _unpack(mail: bytes) -> Iterator[tuple[str, str, bytes]]:
+    at = 0
+    while at < len(mail):
+        start = mail.index(b"\n", at) + 1
+        kind, name, size = mail[at:start].decode().split()
+        at = start + int(size)
+        yield kind, name, mail[start:at]
+
+
+def _describe(error: BaseException | None) -> str:
+    while error and isinstance(error.__cause__, OSError):
+        error = error.__cause__
+    return str(error or "") or "no answer"

@@ -1,0 +1,3 @@
+-- KEYS: a name. Gives the id of its run.
+
+return redis.call('GET', KEYS[1])
