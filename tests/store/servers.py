@@ -72,6 +72,7 @@ class Sentinel(_Group):
         program = require("redis-server", "valkey-server")
         process = Process([program, folder / "sentinel.conf", "--sentinel"], cwd=folder)
         self.enter_context(process).wait_for_port(self.port)
+        command(self, "SENTINEL", "DEBUG", "info-period", 200, "ping-period", 200)
         self.url = f"redis+sentinel://127.0.0.1:{self.port}/main"
         self.wait_for_replica()
 

@@ -118,7 +118,10 @@ class Client:
                     self._report(error)
                     # The primaries may be well although those who know them are not.
                     self._arrange(nursery, {at: link[0] for at, link in self._links.items()})
-                await trio.sleep(_CHECK_EVERY if self.ready else 2 * _RETRY)
+                # A Cluster redirects, but a primary that Sentinels have replaced goes on taking
+                # writes, which are lost.
+                calm = self.ready and self._servers.target.topology != "sentinel"
+                await trio.sleep(_CHECK_EVERY if calm else 2 * _RETRY)
 
     def _arrange(self, nursery: trio.Nursery, layout: dict[Address, str]) -> None:
         for address, (shards, scope) in list(self._links.items()):

@@ -7,7 +7,7 @@ from typing import Literal
 
 import trio
 
-from gateway.errors import Fault
+from gateway.errors import Fault, Refusal
 from gateway.protocols.jsontext import dumps
 from gateway.store.base import Interrupt
 from gateway.store.log import Log, RunInfo
@@ -89,7 +89,10 @@ class RedisWriter(Copy):
     async def unread_for(self) -> float:
         if self.log.readers or self.retired:
             return 0
-        elsewhere = await records.operate(self._client, self.run_id, "unread")
+        try:
+            elsewhere = await records.operate(self._client, self.run_id, "unread")
+        except Refusal:
+            return 0  # nobody can attach during an outage, which is no reason to give the run up
         if self.log.readers or not isinstance(elsewhere, int):
             return 0
         return min(elsewhere / 1000, trio.current_time() - self.log.unread_since)
