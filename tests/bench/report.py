@@ -141,6 +141,5 @@ def _growth(results):
 
 
 def _failures(results):
-    causes = ((s, s["error"].partition("\n")[0].replace("|", "/")) for s in results.failures())
-    rows = [[sample["workload"], sample["subject"], f"`{cause}`"] for sample, cause in causes]
-    return _table(["Workload", "Subject", "Cause"], rows)
+    rows = [[s["workload"], s["subject"], s["error"].partition(":")[0]] for s in results.failures()]
+    return _table(["Workload", "Subject", "Error (the whole text is in results.json)"], rows)

@@ -86,8 +86,10 @@ class Rig:
         reading.delay, reading.lateness = map(Percentiles.of, (tally["delay"], tally["lateness"]))
 
     def sample(self, batch, streams, per_second, seconds=2.0, **options):
+        # A profile needs many more samples than a mean does.
+        stretch = 3 if self._profiler else 0.5 if self.quick else 1
         with self.paced(batch, streams, per_second, **options) as reading:
-            time.sleep(seconds / 2 if self.quick else seconds)
+            time.sleep(seconds * stretch)
         return reading
 
     def _warm_up(self, runs):

@@ -34,7 +34,7 @@ def _gateway(generator, dialect, protocol=None):
         upstream["defaults"] = {"model": "m1"}
     if dialect == "langgraph":
         # The mock has one answer for all threads, so it cannot name each one's owner.
-        upstream["upstream_authorizes"] = True
+        upstream |= {"upstream_authorizes": True, "forward_headers": ["X-User"]}
         thread = json_response({"thread_id": "thread", "status": "idle", "metadata": {}})
         generator.answer("POST /threads HTTP", thread)
     routes = [{"path": "/route", "protocol": protocol, "upstream": "subject"}] if protocol else []
