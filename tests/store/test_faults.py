@@ -320,3 +320,15 @@ async def test_an_orphan_of_a_dead_node_is_claimed_with_all_that_was_accepted(re
         await run.finish()
         async with there.open(run.id) as log:
             assert log.events.data == run.data
+
+
+async def test_a_handle_that_no_frame_followed_is_stored_with_the_lease(redis):
+    async def handle():
+        return (await there.get(run.id)).handle
+
+    config = settings(redis.url, lease=2)
+    async with open_store(config) as here, open_store(config) as there:
+        run = await Run.create(here)
+        await here.get(run.id)
+        run.writer.info.handle = {"run": "upstream-1"}
+        assert await until(handle) == {"run": "upstream-1"}

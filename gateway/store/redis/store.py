@@ -117,11 +117,13 @@ class RedisStore:
         return None
 
     async def get(self, run_id: str) -> RunInfo | None:
-        if isinstance(copy := self._copies.current.get(run_id), RedisWriter):
-            await copy.flush()
+        if writer := self._own(run_id):
+            await writer.flush()
         return (await records.read(self._client, [run_id]))[0].info
 
     async def link(self, info: RunInfo, name: str) -> None:
+        if writer := self._own(info.run_id):
+            writer.confirm()
         if await records.operate(self._client, info.run_id, "name", digest(name)) is not None:
             await self._registry.file(info, [digest(name)], self._stay(info), link=True)
 
@@ -153,8 +155,8 @@ class RedisStore:
 
     async def cancel(self, run_id: str, reason: str) -> None:
         # A run of this node's own is stopped even while Redis is away.
-        if isinstance(copy := self._copies.current.get(run_id), RedisWriter):
-            copy.interrupt(reason)
+        if writer := self._own(run_id):
+            writer.interrupt(reason)
         await records.operate(self._client, run_id, "cancel", reason)
 
     async def delete(self, run_id: str) -> None:
@@ -174,6 +176,10 @@ class RedisStore:
             for copy in list(self._copies.held):
                 if isinstance(copy, RedisWriter):
                     await copy.flush()
+
+    def _own(self, run_id: str) -> RedisWriter | None:
+        copy = self._copies.current.get(run_id)
+        return copy if isinstance(copy, RedisWriter) else None
 
     def _writer(self, info: RunInfo, token: str, interrupt: Interrupt) -> RedisWriter:
         wake = self._outboxes[self._client.lane(info.run_id)].add

@@ -155,10 +155,11 @@ class RedisWriter(Copy):
             self.confirm()
 
     def confirm(self) -> None:
-        """Has the lease renewed, and Redis's copy of the log checked."""
+        """Has the lease renewed, the record stored and Redis's copy of the log checked."""
         # Until it is offered, Redis may not have heard of the run.
         if not self._queue and self._copies.current.get(self.run_id) is self:
-            segment = _Segment(self.record)
+            # A handle can come long before the first frame, and adoption depends on it.
+            segment = _Segment(self.record if self.ended else dumps(self.info))
             segment.mode = "finish" if self.ended else "append"
             self._queue.append(segment)
             self._wake(self)
