@@ -1,6 +1,8 @@
 """Who is asking."""
 
-from msgspec import Struct
+import time
+
+from msgspec import Struct, field
 
 
 class Caller(Struct, gc=False):
@@ -13,6 +15,8 @@ class Caller(Struct, gc=False):
     request_id: str = ""
     #: The only user of a `local` gateway: there is nobody to keep conversations from.
     local: bool = False
+    #: When the request came. A stream that has been open for long brings old credentials.
+    came_at: float = field(default_factory=time.monotonic)
 
     def __repr__(self) -> str:
         return f"Caller({self.owner!r})"

@@ -12,8 +12,11 @@ PART = re.compile(r"\{([A-Za-z_][A-Za-z0-9_]*)\}")
 
 def segment(name: str, value: Any) -> str:
     """`value` as one path segment or query value, unable to lead anywhere else."""
-    if not isinstance(value, str | int) or value in ("", ".", ".."):
+    if not isinstance(value, str | int) or value == "":
         raise bad_request(f"The upstream's URL needs `{name}`: give it as a non-empty string.")
+    # Some servers decode %2F before they resolve a path.
+    if {".", ".."} & set(re.split(r"[/\\;]", str(value))):
+        raise bad_request(f"`{name}` goes into the upstream's URL, so it cannot hold `.` or `..`.")
     return quote(str(value), safe="", errors="replace")
 
 

@@ -96,8 +96,9 @@ class Driver:
 
     def renew(self, caller: Caller) -> None:
         """Takes the owner's most recent credentials, keeping those that `caller` did not bring."""
-        if caller is not self.caller and caller.headers:
-            self.caller = replace(self.caller, headers=self.caller.headers | caller.headers)
+        if caller.came_at > self.caller.came_at and caller.headers:
+            headers = self.caller.headers | caller.headers
+            self.caller = replace(self.caller, headers=headers, came_at=caller.came_at)
 
     async def guard(self) -> None:
         """Runs before the run exists, and raises Refusal for a request that must not start."""
