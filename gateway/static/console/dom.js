@@ -10,8 +10,12 @@ export const visible = (text) =>
 
 export const clip = (text, limit) => (text.length > limit ? `${text.slice(0, limit)}…` : text);
 
-export const pretty = (value) =>
-  typeof value === "string" ? value : JSON.stringify(value, null, 2);
+/** A string as it is; anything else as indented JSON, with each flat list on one line. */
+export function pretty(value) {
+  if (typeof value === "string") return value;
+  const onOneLine = (_, items) => `[${items.trim().replace(/\n */g, " ")}]`;
+  return JSON.stringify(value, null, 2).replace(/\[\n([^[\]{}]*)\](?=,?$)/gm, onOneLine);
+}
 
 export function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);

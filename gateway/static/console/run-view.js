@@ -27,6 +27,8 @@ function createReference({ label, url }) {
 }
 
 function drawProgress(root, nodes) {
+  // Where the count is of nodes, each bar shows its own node's share of the whole.
+  const countsNodes = nodes.every(({ completed }, at) => completed === at + 1);
   const rows = nodes.slice(-ITEMS_AT_MOST).map(({ source, node, completed, total }, at) => {
     const parts = [element("span"), element("progress"), element("span", { className: "count" })];
     const row = root.children[at] ?? element("li", {}, ...parts);
@@ -35,6 +37,7 @@ function drawProgress(root, nodes) {
     setText(label, name);
     setText(count, total ? `${completed}/${total}` : completed);
     bar.value = total > 0 ? completed / total : 0;
+    bar.style.setProperty("--earlier", `${countsNodes ? 100 - 100 / completed : 0}%`);
     bar.ariaLabel = label.title = name;
     return row;
   });

@@ -18,7 +18,10 @@ export function createTaskPanel({ channel, upstreams, onStart }) {
   panel.form.onsubmit = (event) => {
     event.preventDefault();
     try {
-      panel.start({ ...parseInput(input.value), ...(force.checked && { force: true }) });
+      panel.start(
+        { ...parseInput(input.value), ...(force.checked && { force: true }) },
+        input.value,
+      );
       $("#task .scroll").scrollTop = 0;
     } catch (error) {
       showProblem(new Error(`The task's input must be a JSON object: ${error.message}`));

@@ -7,15 +7,15 @@ const FRAME_AT_MOST = 400;
 const OUTAGE_MS = 3000;
 
 function createFrameRow({ type }, { id, data }) {
-  const [before, ...after] = clip(data, FRAME_AT_MOST).split(`"${type}"`);
-  const parts = after.length
-    ? [before, element("b", {}, `"${type}"`), after.join(`"${type}"`)]
-    : [before];
+  const shown = clip(data, FRAME_AT_MOST);
+  const [, before, name, after] = shown.match(/^(.*?"type":)("\w+")(.*)$/s) ?? ["", "", "", shown];
   const row = element(
     "li",
     {},
-    element("span", { className: "id" }, `id: ${id}`),
-    element("span", { className: "data" }, "data: ", ...parts),
+    "id:",
+    element("span", { className: "id", title: id }, element("bdi", {}, id)),
+    "data:",
+    element("span", { className: "data" }, element("i", {}, before), element("b", {}, name), after),
   );
   row.dataset.type = type;
   return row;
