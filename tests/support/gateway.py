@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import sys
 import tempfile
@@ -16,7 +17,8 @@ from tests.support.client import Client
 from tests.support.processes import Process, free_port, listening
 from tests.support.redis import RedisServer
 
-MODES = tuple(os.environ.get("RUNWIRE_TEST_MODES", "tuned,ordinary").split(","))
+MODES = tuple(os.environ.get("RUNWIRE_TEST_MODES", "tuned,ordinary,redis").split(","))
+_TRACEBACK = re.compile(r'^.*(Traceback \(most recent call last\)|"traceback":)', re.MULTILINE)
 
 
 class Gateway:
@@ -107,8 +109,8 @@ class Gateway:
         self.kill()
         self._resources.close()
         assert not crashed, f"the gateway exited by itself:\n{self.output[-8000:]}"
-        found = self.output.find("Traceback (most recent call last)")
-        assert found < 0 or self.allow_tracebacks, self.output[max(0, found - 500) : found + 8000]
+        found = _TRACEBACK.search(self.output)
+        assert self.allow_tracebacks or not found, self.output[found.start() :][:8000]
 
     def _settings(self, config, mode):
         settings = tomllib.loads(config) if isinstance(config, str) else dict(config)

@@ -1,0 +1,1 @@
+"""Load tests: `make load` runs locust against a gateway behind nginx."""
