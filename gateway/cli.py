@@ -15,11 +15,12 @@ if TYPE_CHECKING:
 
 _config_option = click.option(
     "--config",
+    "-c",
     "path",
     type=click.Path(path_type=Path),
     envvar="RUNWIRE_CONFIG",
     show_envvar=True,
-    help="A TOML file.",
+    help="The configuration, a TOML file.",
 )
 
 
@@ -32,7 +33,11 @@ def main() -> None:
 @main.command()
 @_config_option
 @click.option(
-    "--upstream", "upstreams", multiple=True, metavar="NAME=DIALECT:URL", help="Repeatable."
+    "--upstream",
+    "upstreams",
+    multiple=True,
+    metavar="NAME=DIALECT:URL",
+    help="Adds an upstream, with routes at /api/NAME/PROTOCOL. Repeatable.",
 )
 @click.option("--bind", metavar="HOST:PORT", help="Overrides server.bind and PORT.")
 def serve(path: Path | None, upstreams: Sequence[str], bind: str | None) -> None:
@@ -59,8 +64,8 @@ def check(path: Path | None) -> None:
 
 
 def _load(path: Path | None, upstreams: Sequence[str], bind: str | None) -> "Config":
+    from gateway.config.files import ConfigError
     from gateway.config.loading import load
-    from gateway.config.reader import ConfigError
 
     try:
         return load(path, upstreams, bind, _check_store)

@@ -1,17 +1,19 @@
 """Puts the configuration together from the file, the command line and the environment."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from gateway.config import rules
-from gateway.config.reader import ConfigError, Reader, read_file
+from gateway.config.files import ConfigError, read_file
+from gateway.config.reader import Reader
 from gateway.config.settings import Config, Route, Upstream
-from gateway.protocols import DIALECTS, accepts
+from gateway.protocols import accepts
 
 # The demo's port is known only once it listens.
 DEMO_URL = "http://demo.invalid"
+_UPSTREAM = re.compile(rf"({rules.NAME})=([\w-]+):(?!//)(.+)")
 
 
 def load(
@@ -21,44 +23,49 @@ def load(
     more_rules: Callable[[Config], Iterable[str]] = lambda config: (),
 ) -> Config:
     """Raises ConfigError with every fault."""
-    raw: dict[str, Any] = {"auth": {"mode": "local"}, "server": {"console": True}}
-    raw = read_file(path) if path else raw | {"demo": not upstreams}
+    plain = {"auth": {"mode": "local"}, "server": {"console": True}, "demo": not upstreams}
     reader = Reader(Config)
-    config: Config | None = reader.table(raw, Config, "")
-    if config is None:  # without a usable [auth], the other tables are still worth checking
-        config = Reader(Config).table(raw | {"auth": {"mode": "anonymous"}}, Config, "")
-        assert config
-    if port := os.environ.get("PORT"):
-        config.server.bind = f"{config.server.bind.rpartition(':')[0]}:{port}"
-    config.server.bind = bind or config.server.bind
+    config: Config = reader.table(read_file(path) if path else plain, Config, "")
     for upstream in config.upstreams.values():
-        if path and upstream and upstream.ca_file:
+        if path and upstream.ca_file:
             upstream.ca_file = str(path.parent / upstream.ca_file)
-    faults = [*reader.faults, *_add_upstreams(config, upstreams)]
+    found = [*_set_bind(config, bind), *_add_upstreams(config, upstreams)]
     if config.demo:
         _add_demo(config)
-    faults += [*rules.check(config), *more_rules(config)]
+    found += [
+        *rules.check(config, "server.bind" if bind is None else "--bind"),
+        *more_rules(config),
+    ]
+    faults = reader.faults + [fault for fault in found if not reader.follows_from_mine(fault)]
     if not faults and not config.upstreams:
         faults.append("upstreams: there are none; add an [upstreams.NAME] table, or demo = true")
     if faults:
-        raise ConfigError(faults)
+        raise ConfigError(list(dict.fromkeys(faults)))
     return config
 
 
-def _add_upstreams(config: Config, arguments: Sequence[str]) -> Iterable[str]:
+def _set_bind(config: Config, bind: str | None) -> Iterator[str]:
+    server, port = config.server, os.environ.get("PORT", "").strip()
+    if bind is not None:
+        server.bind = bind
+    elif re.fullmatch("[0-9]{1,5}", port) and int(port) <= 65535:
+        server.bind = re.sub(r":[0-9]+$", f":{port}", server.bind)
+    elif port:
+        yield "PORT: this environment variable must be a port number, such as 8000"
+
+
+def _add_upstreams(config: Config, arguments: Sequence[str]) -> Iterator[str]:
     for argument in arguments:
-        name, _, rest = argument.partition("=")
-        dialect, _, url = rest.partition(":")
-        if not url or url.startswith("//"):
+        if not (match := _UPSTREAM.fullmatch(argument)):
             yield "--upstream: write it as NAME=DIALECT:URL, such as chat=openai:http://HOST/v1"
-        elif name in config.upstreams:
+        elif (name := match[1]) in config.upstreams:
             yield f"--upstream: there is an upstream {name!r} already; choose another name"
         else:
-            config.upstreams[name] = Upstream(dialect=dialect, url=url)
+            config.upstreams[name] = Upstream(dialect=match[2], url=match[3])
             config.routes += [
                 Route(path=f"/api/{name}/{protocol}", protocol=protocol, upstream=name)
                 for protocol in rules.PROTOCOLS
-                if dialect in DIALECTS and accepts(protocol, dialect)
+                if accepts(protocol, match[2])
             ]
 
 
@@ -76,7 +83,7 @@ def _add_demo(config: Config) -> None:
         attach_url=f"{DEMO_URL}/task/runs/{{run_id}}/stream",
         cancel_url=f"{DEMO_URL}/task/runs/{{run_id}}/cancel",
     )
-    taken = {route.path for route in config.routes if route}
+    taken = {route.path.rstrip("/") for route in config.routes}
     for protocol in rules.PROTOCOLS:
         name = "task" if protocol == "task" else "chat"
         path = f"/api/{protocol}"

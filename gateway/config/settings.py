@@ -4,9 +4,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-Seconds = Annotated[float, Meta(gt=0)]
-SecondsOrZero = Annotated[float, Meta(ge=0)]
-Count = Annotated[int, Meta(gt=0)]
+# TOML has `inf`, which timers, socket options and Redis cannot take.
+Seconds = Annotated[float, Meta(gt=0, le=10**9)]
+SecondsOrZero = Annotated[float, Meta(ge=0, le=10**9)]
+Count = Annotated[int, Meta(gt=0, le=10**15)]
 Method = Literal["GET", "POST", "PUT", "PATCH", "DELETE"]
 
 
@@ -23,6 +24,7 @@ class Server(Struct, kw_only=True):
     cors_origins: list[str] = []
     console: bool = False
     tuned: bool = True
+    read_interval: SecondsOrZero = 0.005
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
 
@@ -59,6 +61,7 @@ class Limits(Struct, kw_only=True):
     channel_runs: Count = 100
     sources: Count = 32
     json_depth: Annotated[int, Meta(gt=0, le=500)] = 128
+    json_values: Count = 1_000_000
 
 
 class Store(Struct, kw_only=True):

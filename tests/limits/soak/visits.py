@@ -101,8 +101,6 @@ def abandon(client, name):
 
 @visit
 def use_routes(client, name):
-    message = {"id": "m", "role": "user", "content": "hi"}
-    parts = {"id": "m", "role": "user", "parts": [{"type": "text", "text": "hi"}]}
     for path, body, last in (
         ("chat/stream", {"conversationId": name, "message": "hi"}, b'"completed"'),
         ("task", {"name": name}, b"event: result"),
