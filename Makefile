@@ -41,7 +41,8 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-load bench chaos fuzz: .venv/.dev programs
+# Not `load` first: at the start of a line, that word is a directive of make.
+bench chaos fuzz load: .venv/.dev programs
 	$(BIN)/python -m tests.$@ $(ARGS)
 
 programs:
