@@ -54,7 +54,7 @@ async def serve(config: Config) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with (
             _open_store(config) as store,
-            open_client(settings.tuned) as http,
+            open_client(settings.tuned, 0.004) as http,
             trio.open_nursery() as nursery,
         ):
             if config.demo:
@@ -133,5 +133,5 @@ async def _drain_on_signal(signals: AsyncIterator[int], runs: Runs) -> None:
 async def _see_readers_off(server: Server, traffic: Traffic) -> None:
     """Waits for every response but those of parked readers, for whom nothing more will come."""
     with trio.move_on_after(_FAREWELL):
-        while server.busy > sum(writer.parked is not None for writer in traffic.writers):
+        while server.busy > sum(writer.parked for writer in traffic.writers):
             await trio.sleep(0.02)

@@ -1,7 +1,6 @@
-"""One live run: its sources side by side, its deadlines, and the one place that ends it."""
+"""One live run: its sources side by side, and the one place that ends it."""
 
 import time
-from math import inf
 
 import trio
 
@@ -30,22 +29,24 @@ class Run:
         self._request_id = caller.request_id
         self._relay = relay
         self._pumps = [Pump(driver) for driver in drivers]
-        self._pumping = len(drivers)
-        self._pumped = trio.Event()
         self._ending: Ending | None = None
 
     def begin(self, writer: Writer, meta: Meta | None) -> None:
         self.info = writer.info
-        self._writer = writer
+        self.writer = writer
         self._journal = Journal(writer, self._config.limits.run_bytes)
         if len(self.drivers) == 1:
             self.info.handle = self.drivers[0].handle
         if meta:
             self._journal.note([meta])
 
+    def pumping(self) -> list[Pump]:
+        """The sources that have neither ended nor been stopped."""
+        return [pump for pump in self._pumps if pump.ending is None]
+
     def interrupt(self, cause: str | Fault) -> None:
         """Cancels the run for a reason, or fails it."""
-        pumps = [pump for pump in self._pumps if pump.ending is None]
+        pumps = self.pumping()
         if self._ending is None and (pumps or not self._pumps):
             self._ending = Complete("cancelled", cause) if isinstance(cause, str) else cause
             leaving = isinstance(cause, Fault) and cause.code in ("shutdown", "node_lost")
@@ -60,12 +61,12 @@ class Run:
     async def live(self) -> None:
         """The run's task. Nothing that goes wrong in it reaches another run."""
         try:
-            async with trio.open_nursery() as nursery:
-                for pump in self._pumps:
-                    nursery.start_soon(self._pump, pump)
-                while self._pumping:
-                    with trio.move_on_at(await self._check_deadlines()):
-                        await self._pumped.wait()
+            if len(self._pumps) == 1:  # the usual case, spared a nursery and a second task
+                await self._pump(self._pumps[0])
+            else:
+                async with trio.open_nursery() as nursery:
+                    for pump in self._pumps:
+                        nursery.start_soon(self._pump, pump)
         except Exception as error:
             log_crash("run crashed", error, run_id=self.info.run_id)
             self._ending = Fault("internal_error", "The gateway failed during the run.")
@@ -89,9 +90,6 @@ class Run:
         elif not pump.stopped:
             self._ending = None
         await pump.tell_upstream()
-        self._pumping -= 1
-        if not self._pumping:
-            self._pumped.set()
 
     def _end_source(self, pump: Pump, ending: Ending) -> None:
         source = pump.driver.source
@@ -103,32 +101,6 @@ class Run:
             if not source.optional or ending.code == "too_large":
                 self.interrupt(ending)
         self._journal.note(events)
-
-    async def _check_deadlines(self) -> float:
-        """Ends what is overdue, and says when to look again. So no event has to touch a timer."""
-        limit = self._config.runs.max_duration
-        left = self.info.started_at + limit - time.time()
-        if left <= 0:
-            message = f"The run took longer than {limit:g} s (runs.max_duration)."
-            self.interrupt(Fault("upstream_timeout", message))
-        pumps = [pump for pump in self._pumps if pump.ending is None]
-        patience = [pump.driver.abandon_after for pump in pumps]
-        if (allowed := max(patience, default=inf)) < inf:
-            unread = await self._writer.unread_for()
-            if unread >= allowed:
-                self.interrupt("abandoned")
-            left = min(left, allowed - unread)
-        elif min(patience, default=inf) < inf:
-            left = min(left, *patience)  # the source that never gives up may end before the others
-        now = trio.current_time()
-        for pump in pumps:
-            idle = pump.driver.backend.settings.idle_timeout
-            if now - pump.heard_at >= idle:
-                message = f"The upstream sent no event for {idle:g} s (idle_timeout)."
-                pump.stop(Fault("upstream_timeout", message))
-            else:
-                left = min(left, pump.heard_at + idle - now)
-        return now + left if any(pump.ending is None for pump in pumps) else inf
 
     def _outcome(self) -> Ending:
         if self._ending:
@@ -147,7 +119,7 @@ class Run:
         fields = {"run_id": info.run_id, "request_id": self._request_id}
         ids = [driver.ids for driver in self.drivers if driver.ids]
         if self._pumps and self._pumps[0].let_go:
-            await self._writer.release()
+            await self.writer.release()
             log.info("run let go", **fields, upstream_ids=ids)
             return
         ending, error = self._outcome(), None

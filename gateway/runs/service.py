@@ -19,6 +19,7 @@ from gateway.protocols.base import Relay
 from gateway.runs.quota import Quota
 from gateway.runs.run import Run
 from gateway.runs.start import Start, idempotency_name, key_name, rfc3339
+from gateway.runs.watchdog import Watchdog
 from gateway.store.base import Query, Store, Writer
 from gateway.store.log import Log, RunInfo
 from gateway.upstream.backend import Backend
@@ -47,6 +48,7 @@ class Runs:
         self._store = store
         self._backends = backends
         self._nursery = nursery
+        self._watchdog = Watchdog(nursery, config.runs.max_duration)
         self._quota = Quota("live runs", "limits.owner_runs", config.limits.owner_runs)
 
     async def start(self, caller: Caller, start: Start) -> Started:
@@ -298,6 +300,7 @@ class Runs:
     def _launch(self, run: Run, writer: Writer, meta: Meta | None) -> None:
         run.begin(writer, meta)
         self.live[run.info.run_id] = run
+        self._watchdog.watch(run)
         # A task inherits its starter's context, which here would keep the whole request alive.
         contextvars.Context().run(self._nursery.start_soon, self._keep, run)
 
@@ -307,6 +310,7 @@ class Runs:
         finally:
             if self.live.get(run.info.run_id) is run:
                 del self.live[run.info.run_id]
+                self._watchdog.forget(run)
             self._quota.give_back(run.quota)
 
 

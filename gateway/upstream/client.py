@@ -18,7 +18,7 @@ import trio
 
 from gateway.errors import Fault
 from gateway.upstream.exchange import Exchange, Sink
-from gateway.upstream.poller import Poller
+from gateway.poller import Poller
 from gateway.upstream.transport import Transport
 
 _INFLATE_STEP = 1 << 16
@@ -62,8 +62,8 @@ class Client:
 
 
 @asynccontextmanager
-async def open_client(tuned: bool) -> AsyncIterator[Client]:
-    poller = Poller()
+async def open_client(tuned: bool, read_interval: float) -> AsyncIterator[Client]:
+    poller = Poller(read_interval)
     async with aclosing(Client(poller, tuned)) as client, trio.open_nursery() as nursery:
         nursery.start_soon(poller.run)
         nursery.start_soon(client.expire_idle)

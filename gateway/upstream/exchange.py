@@ -8,12 +8,13 @@ import httpx
 import trio
 
 from gateway import sockets
-from gateway.upstream.poller import Poller
+from gateway.poller import Poller
 
 #: Takes a piece of a body, and says whether it has had all that it wants.
 Sink = Callable[[bytes], bool]
 
 _HEAD_BYTES = 1 << 18
+_TLS_RECORD = 1 << 14
 
 
 class Exchange(httpx.AsyncByteStream):
@@ -152,16 +153,19 @@ class Exchange(httpx.AsyncByteStream):
             if not self._complete:
                 self._error = httpx.RemoteProtocolError("it is not valid HTTP")
 
-    def _on_readable(self) -> None:
+    def _on_readable(self) -> bool:
         if self._sink is None:
-            return
+            return False
+        data = b""
         try:
-            self._parse(self.sock.recv(sockets.READ_SIZE))
+            data = self.sock.recv(sockets.READ_SIZE)
+            self._parse(data)
         except sockets.WOULD_BLOCK:
-            return
+            return False
         except OSError as error:
             self._error = httpx.ReadError(error.strerror or "the connection broke")
         self._deliver()
+        return len(data) >= _TLS_RECORD
 
     def _deliver(self) -> None:
         if pieces := self._pieces:

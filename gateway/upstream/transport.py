@@ -11,7 +11,7 @@ import trio
 
 from gateway import sockets
 from gateway.upstream.exchange import Exchange
-from gateway.upstream.poller import Poller
+from gateway.poller import Poller
 
 # A start that may have arrived is never sent again, so a connection must not be reused just as its
 # server closes it. The least patient of the common servers waits two seconds.

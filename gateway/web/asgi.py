@@ -52,13 +52,9 @@ class _Body:
     async def _read(self) -> bytes:
         if self._data is None:
             self._check(self._length)
-            data, timeout = bytearray(), self.connection.settings.body_timeout
+            data = bytearray()
             try:
-                with trio.fail_after(timeout):
-                    await self._collect(data)
-            except trio.TooSlowError:
-                message = f"The body did not arrive within {timeout:g} s (server.body_timeout)."
-                raise Refusal(408, "request_timeout", message) from None
+                await self._collect(data)
             finally:
                 self.traffic.uploading -= len(data)
             self._data = bytes(data)
@@ -67,8 +63,13 @@ class _Body:
     async def _collect(self, data: bytearray) -> None:
         traffic, more = self.traffic, True
         room = max(traffic.limits.total_bytes // 4, 2 * traffic.limits.request_bytes)
+        timeout = self.connection.settings.body_timeout
+        deadline = trio.current_time() + timeout
         while more:
-            message = await self.connection.receive()
+            message = await self.connection.receive(deadline)
+            if message is None:
+                late = f"The body did not arrive within {timeout:g} s (server.body_timeout)."
+                raise Refusal(408, "request_timeout", late)
             data += message["body"]
             traffic.uploading += len(message["body"])
             more = message["more_body"]
@@ -90,6 +91,8 @@ class Request(TrioRequest):
     #: For the request's log line.
     notes: dict[str, Any]
     caller: Caller
+    #: Headers that the response is to carry, whatever it turns out to be.
+    reply_headers: dict[str, str]
     #: A Set-Cookie value that the response is to carry.
     cookie: str | None = None
 
@@ -111,9 +114,9 @@ class FeedResponse(TrioResponse):
     """An event stream. Unless `clean_close`, an unfinished one is aborted and not closed."""
 
     def __init__(self, feed: Feed, headers: dict[str, str], clean_close: bool = False) -> None:
-        super().__init__(
-            DataBody(b""), 200, headers, content_type="text/event-stream; charset=utf-8"
-        )
+        super().__init__(DataBody(b""))
+        self.headers.clear()
+        self.fields = {"Content-Type": "text/event-stream; charset=utf-8", **headers}
         self.feed = feed
         self.clean_close = clean_close
 
@@ -121,9 +124,14 @@ class FeedResponse(TrioResponse):
 @asynccontextmanager
 async def until_disconnect(connection: Connection) -> AsyncIterator[None]:
     """Raises Disconnected from the block if the client leaves. The body must have been read."""
+
+    async def watch() -> None:
+        while True:
+            await connection.park()
+
     try:
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(connection.wait_closed)
+            nursery.start_soon(watch)
             yield
             nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
@@ -163,12 +171,18 @@ class _Handler(TrioASGIHTTPConnection):
     ) -> Any:
         request = cast(Request, self._create_request_from_scope(send))
         request.connection, request.held, request.notes = connection, held, notes
+        request.reply_headers = extra = {"X-Content-Type-Options": "nosniff"}
         body = cast(_Body, request.body)
         body.connection, body.traffic = connection, self.app.extensions["traffic"]
         response = await self.app.handle_request(request)
         headers = [(name.lower().encode(), value.encode()) for name, value in response.headers]
         if not connection.request_read:
             headers.append((b"connection", b"close"))
+        if isinstance(response, FeedResponse):
+            extra |= response.fields
+        elif "Cache-Control" not in response.headers:
+            extra["Cache-Control"] = "no-store"
+        connection.add_to_head(extra)
         notes["status"] = response.status_code
         await send({"type": "http.response.start", "status": notes["status"], "headers": headers})
         self.scope["headers"] = []

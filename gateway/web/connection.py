@@ -2,12 +2,13 @@
 
 Hypercorn's own `TCPServer` takes three tasks and several checkpoints per write, cannot time a
 write out, cannot abort, and lets one connection's exception end the server. This takes its place.
-The application runs inside the connection's task, and the socket is read only when it asks.
+The application runs inside the connection's task, and the socket is read only a little ahead of it.
 """
 
 import socket
 import struct
 from contextlib import suppress
+from math import inf
 from typing import Any
 
 import h11
@@ -18,8 +19,9 @@ from hypercorn.protocol.h11 import H11Protocol
 
 from gateway import metrics, sockets
 from gateway.config.settings import Server
+from gateway.poller import Poller
 
-_EARLY_BYTES = 1 << 16
+_READ_AHEAD = 1 << 18
 _LINGER = 2
 
 
@@ -69,7 +71,7 @@ class Connection:
     """Owns its socket: every write to it and its close go through here."""
 
     def __init__(
-        self, sock: socket.socket, peer: Any, config: HypercornConfig, settings: Server
+        self, sock: socket.socket, peer: Any, poller: Poller, config: HypercornConfig, settings: Server
     ) -> None:
         self.settings = settings
         self.busy = False
@@ -78,7 +80,14 @@ class Connection:
         self._inbox: list[dict[str, Any]] = []
         self._request: tuple[Any, Any] | None = None
         self._closing = False
-        self._early = 0
+        #: When the wait for input is to be given up. The server looks, and calls `wake`.
+        self.deadline = inf
+        self._poller = poller
+        self._watched = False
+        self._unparsed = 0
+        self._left = False
+        self._lot = trio.lowlevel.ParkingLot()
+        self._head = b""
         group: Any = self
         state: Any = {"connection": self}
         self._protocol = _Protocol(
@@ -87,6 +96,7 @@ class Connection:
 
     async def serve(self, app: Any) -> None:
         try:
+            self._watch(True)
             patience = self.settings.head_timeout
             while await self._read_head(patience):
                 assert self._request
@@ -96,7 +106,7 @@ class Connection:
                 await self.flush()
                 del scope, send
                 self._inbox.clear()
-                self.busy, self._early, patience = False, 0, self.settings.keep_alive
+                self.busy, patience = False, self.settings.keep_alive
             await self.flush()
             await self._linger()
         except TimeoutError:
@@ -105,6 +115,7 @@ class Connection:
         except OSError:
             pass
         finally:
+            self._watch(False)
             sockets.close(self._sock)
             del self._protocol  # they refer to each other
 
@@ -116,22 +127,34 @@ class Connection:
     def unflushed(self) -> bool:
         return bool(self._unsent)
 
-    async def receive(self) -> dict[str, Any]:
-        """The next piece of the request's body, as an ASGI message."""
+    async def receive(self, deadline: float = inf) -> dict[str, Any] | None:
+        """The next piece of the request's body as an ASGI message, or None at the deadline."""
         while not self._inbox:
             if self._closing:
                 raise Disconnected
             await self.flush()  # 100 Continue
-            await self._feed(await self._read())
+            if not await self._read(deadline):
+                return None
         return self._inbox.pop()
 
-    async def wait_closed(self) -> None:
-        """Raises Disconnected when the client leaves. Only to be cancelled otherwise."""
-        while self._early < _EARLY_BYTES:
-            data = await self._read()
-            self._early += len(data)
-            self._protocol.connection.receive_data(data)
-        raise Disconnected
+    async def park(self) -> None:
+        """Waits for `wake`, or for anything from the client. Raises Disconnected if it has left."""
+        if not self._watched:  # it has closed, or sends far more than a next request
+            raise Disconnected
+        await self._lot.park()
+
+    def wake(self) -> None:
+        self._lot.unpark_all()
+
+    def add_to_head(self, headers: dict[str, str]) -> None:
+        """Headers for the response that is about to start, none of which bears on its framing.
+
+        Hypercorn and h11 would check each one four times over, at more cost than a short run has.
+        """
+        lines = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        if not lines.count("\n") == lines.count("\r") == len(headers):
+            raise ValueError("a header holds a line break")
+        self._head = lines.encode()
 
     def offer(self, data: bytes) -> bool:
         """Writes without waiting. After False, nothing more may be written until `flush`."""
@@ -170,38 +193,71 @@ class Connection:
     async def _on_output(self, event: Event) -> None:
         # Held until `flush`, so that a head and its body leave in one packet.
         if isinstance(event, RawData):
-            self._unsent.append(event.data)
+            data = event.data
+            if self._head:
+                data, self._head = b"%b%b\r\n" % (data[:-2], self._head), b""
+            self._unsent.append(data)
         elif isinstance(event, Closed):
             self._closing = True
 
-    async def _read(self) -> bytes:
-        if data := await sockets.receive(self._sock):
-            return data
-        raise Disconnected
+    def _watch(self, wanted: bool) -> None:
+        if wanted and not self._watched:
+            self._poller.watch(self._sock, self._on_readable)
+        elif self._watched and not wanted:
+            self._poller.unwatch(self._sock)
+        self._watched = wanted
 
-    async def _feed(self, data: bytes) -> None:
-        if data:
-            self._protocol.connection.receive_data(data)
-        with suppress(_Paused):
+    def _on_readable(self) -> bool:
+        try:
+            data = self._sock.recv(sockets.READ_SIZE) if self._watched else None
+        except BlockingIOError:
+            data = None
+        except OSError:
+            data = b""
+        if data is not None:
+            if data:
+                self._protocol.connection.receive_data(data)
+            self._unparsed += len(data)
+            self._left = not data
+            self._watch(not self._left and self._unparsed < _READ_AHEAD)
+            self.wake()
+        return False
+
+    async def _read(self, deadline: float) -> bool:
+        """Gives the protocol what has come, waiting for something if need be. False: too late."""
+        while not self._unparsed:
+            if self._left:
+                raise Disconnected
+            if trio.current_time() >= deadline:
+                return False
+            self.deadline = deadline
+            await self._lot.park()
+            self.deadline = inf
+        self._unparsed = 0
+        try:
             await self._protocol._handle_events()
+        except _Paused:
+            self._unparsed = len(self._protocol.connection.trailing_data[0])
+        self._watch(not self._left and self._unparsed < _READ_AHEAD)
+        return True
 
     async def _read_head(self, patience: float) -> bool:
         """False if the connection is to close. `patience` is for the head's first byte."""
-        if not self._closing and self._protocol.connection.trailing_data[0]:
-            await trio.lowlevel.checkpoint()
-            await self._feed(b"")
-        with trio.move_on_after(patience) as deadline:
-            begun = False
-            while self._request is None and not self._closing:
-                await self._feed(await self._read())
-                if not begun and self._request is None:
-                    begun, deadline.relative_deadline = True, self.settings.head_timeout
+        if self._unparsed:
+            await trio.lowlevel.checkpoint()  # a client that sends requests ahead takes its turn
+        deadline, begun = trio.current_time() + patience, False
+        while self._request is None and not self._closing:
+            if not await self._read(deadline) or (begun and trio.current_time() > deadline):
+                break
+            if not begun:
+                deadline, begun = trio.current_time() + self.settings.head_timeout, True
         return self._request is not None and not self._closing
 
     async def _linger(self) -> None:
         """Closing on unread bytes resets the connection, and the client would lose its answer."""
+        self._watch(False)
         self._sock.shutdown(socket.SHUT_WR)
-        if self._protocol.connection.their_state in (h11.SEND_BODY, h11.ERROR) or self._early:
+        if self._protocol.connection.their_state in (h11.SEND_BODY, h11.ERROR) or self._unparsed:
             with trio.move_on_after(_LINGER):
                 while await sockets.receive(self._sock):
                     pass

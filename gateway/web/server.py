@@ -3,6 +3,7 @@
 import errno
 import socket
 import sys
+from contextlib import closing
 from typing import Any
 
 import trio
@@ -10,6 +11,7 @@ from hypercorn.config import Config as HypercornConfig
 
 from gateway.config.settings import Server as Settings
 from gateway.logs import log, log_crash
+from gateway.poller import Poller
 from gateway.web.connection import Connection
 
 _EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS)
@@ -22,6 +24,7 @@ class Server:
         self._listener = socket.create_server(address, family=family, backlog=8192)
         self._listener.setblocking(False)
         self._settings = settings
+        self._poller = Poller()
         self._connections: set[Connection] = set()
         self._config = HypercornConfig()
         self._config.errorlog = None
@@ -40,8 +43,10 @@ class Server:
         return sum(connection.busy for connection in self._connections)
 
     async def serve(self, app: Any) -> None:
-        with self._listener:
+        with self._listener, closing(self._poller):
             async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._poller.run)
+                nursery.start_soon(self._time_out)
                 while True:
                     await trio.lowlevel.wait_readable(self._listener)
                     try:
@@ -53,8 +58,19 @@ class Server:
                             log.warning("cannot accept a connection", cause=error.strerror)
                             await trio.sleep(0.25)
 
+    async def _time_out(self) -> None:
+        """One look at all connections costs less than a timer for each wait."""
+        settings = self._settings
+        period = min(settings.head_timeout, settings.body_timeout, settings.keep_alive, 4) / 4
+        while True:
+            await trio.sleep(period)
+            now = trio.current_time()
+            for connection in self._connections:
+                if connection.deadline <= now:
+                    connection.wake()
+
     async def _serve(self, app: Any, sock: socket.socket, peer: Any) -> None:
-        connection = Connection(sock, peer, self._config, self._settings)
+        connection = Connection(sock, peer, self._poller, self._config, self._settings)
         self._connections.add(connection)
         try:
             with sock:

@@ -49,10 +49,9 @@ def _install_guards(app: QuartTrio, gate: Gate, origins: Origins, guarded: set[s
     @app.before_request
     async def admit() -> None:
         request = current_request()
-        given = request.headers.get("X-Request-Id", "")
-        request.notes["request_id"] = (
-            given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
-        )
+        given = request.some_headers(("x-request-id",)).get("x-request-id", "")
+        request_id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
+        request.notes["request_id"] = request.reply_headers["X-Request-Id"] = request_id
         if request.blueprint in guarded and request.method != "OPTIONS":
             if request.method == "HEAD":  # it would start a run, or hold a stream, for nothing
                 raise MethodNotAllowed(["GET"])
@@ -62,13 +61,8 @@ def _install_guards(app: QuartTrio, gate: Gate, origins: Origins, guarded: set[s
     @app.after_request
     async def finish(response: Response) -> Response:
         request = current_request()
-        headers = response.headers
-        headers["X-Request-Id"] = request.notes["request_id"]
-        headers["X-Content-Type-Options"] = "nosniff"
-        if "Cache-Control" not in headers:
-            headers.add("Cache-Control", "no-store")
         if request.cookie:
-            headers.add("Set-Cookie", request.cookie)
+            response.headers.add("Set-Cookie", request.cookie)
         origins.allow(request, response)
         return response
 

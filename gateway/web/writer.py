@@ -31,8 +31,8 @@ class StreamWriter:
         self._send = send
         self._feed = feed
         self._direct = direct
-        self._beat = False
-        self.parked: trio.CancelScope | None = None
+        self._beat = True  # over HTTP/2, nginx holds the head back until the body begins
+        self.parked = False
         self.silence = 0
 
     async def run(self) -> None:
@@ -53,14 +53,15 @@ class StreamWriter:
                 elif connection.unflushed:
                     await connection.flush()  # may wait, so the feed is asked again
                 else:
-                    with trio.CancelScope() as self.parked:
-                        await connection.wait_closed()
+                    self.parked = True
+                    await connection.park()
+                    self.parked = False
         finally:
-            self.parked = None
+            self.parked = False
             feed.unlisten(self._on_change)
 
     def heartbeat(self) -> None:
-        if self.parked is None:
+        if not self.parked:
             return
         if self._direct:
             self._write(HEARTBEAT)
@@ -69,7 +70,7 @@ class StreamWriter:
             self._wake()
 
     def _on_change(self) -> None:
-        if self.parked is not None:
+        if self.parked:
             data = self._feed.poll() if self._direct else None
             if data:
                 self._write(data)
@@ -82,9 +83,8 @@ class StreamWriter:
             self._wake()
 
     def _wake(self) -> None:
-        assert self.parked
-        self.parked.cancel()
-        self.parked = None
+        self.parked = False
+        self._connection.wake()
 
 
 async def send_heartbeats(writers: set[StreamWriter], interval: float) -> None:
