@@ -54,7 +54,7 @@ async def serve(config: Config) -> None:
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         async with (
             _open_store(config) as store,
-            open_client(settings.tuned, 0.004) as http,
+            open_client(settings.tuned, settings.read_interval) as http,
             trio.open_nursery() as nursery,
         ):
             if config.demo:

@@ -17,8 +17,8 @@ import httpx
 import trio
 
 from gateway.errors import Fault
-from gateway.upstream.exchange import Exchange, Sink
 from gateway.poller import Poller
+from gateway.upstream.exchange import Exchange, Sink
 from gateway.upstream.transport import Transport
 
 _INFLATE_STEP = 1 << 16

@@ -10,8 +10,8 @@ import httpx
 import trio
 
 from gateway import sockets
-from gateway.upstream.exchange import Exchange
 from gateway.poller import Poller
+from gateway.upstream.exchange import Exchange
 
 # A start that may have arrived is never sent again, so a connection must not be reused just as its
 # server closes it. The least patient of the common servers waits two seconds.

@@ -71,7 +71,12 @@ class Connection:
     """Owns its socket: every write to it and its close go through here."""
 
     def __init__(
-        self, sock: socket.socket, peer: Any, poller: Poller, config: HypercornConfig, settings: Server
+        self,
+        sock: socket.socket,
+        peer: Any,
+        poller: Poller,
+        config: HypercornConfig,
+        settings: Server,
     ) -> None:
         self.settings = settings
         self.busy = False
