@@ -26,6 +26,12 @@ _PIECE = msgspec.json.Decoder(tuple[Message, _Unread | None])
 _MESSAGES = msgspec.json.Decoder(list[Message])
 
 
+def opens_run(frame: sse.Frame) -> bool:
+    """Whether nothing of the run came before this frame."""
+    body = loads_or_text(frame.data) if frame.event == "metadata" else None
+    return isinstance(body, dict) and body.get("attempt", 1) == 1
+
+
 class LangGraphDecoder(Decoder):
     """States are not events, since each repeats the one before: the last becomes the result."""
 
@@ -67,7 +73,8 @@ class LangGraphDecoder(Decoder):
             self.status = as_text(body.get("status")) if isinstance(body, dict) else ""
             self.ended = True
         elif frame.data.strip():
-            out.append(ev.Custom(frame.event, loads(frame.data)))
+            # What a node writes means the same whichever subgraph the node is in.
+            out.append(ev.Custom(mode if mode == "custom" else frame.event, loads(frame.data)))
 
     def finish(self, terminated: bool, out: list[ev.Event]) -> ev.Complete:
         self.closed = terminated

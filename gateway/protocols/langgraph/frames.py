@@ -28,10 +28,16 @@ def _end_frame(complete: ev.Complete) -> bytes:
     return frame_of("end", {"status": _STATUSES.get(complete.status, "interrupted")})
 
 
-def only_modes(frames: bytes, modes: Collection[str]) -> bytes:
+def mode_of(frame: bytes | bytearray) -> str:
+    """The stream mode of a frame of a log."""
+    match = _FRAME.match(frame)
+    return match[1].decode() if match and match[1] else "message"
+
+
+def only_modes(frames: bytes | bytearray, modes: Collection[str]) -> bytes:
     """Those of a log's whole frames that a join with `stream_mode` asks for."""
     names = {name.removesuffix("-tuple").encode() for name in (*modes, *_FRAMING)}
-    return b"".join(match[0] for match in _FRAME.finditer(frames) if match[1] in names)
+    return b"".join(match[0] for match in _FRAME.finditer(bytes(frames)) if match[1] in names)
 
 
 class LangGraphRelay(Relay):

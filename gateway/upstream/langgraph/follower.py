@@ -11,7 +11,7 @@ from gateway.errors import Fault, truncated
 from gateway.events import Complete, Event
 from gateway.protocols.base import Call
 from gateway.protocols.jsontext import dumps
-from gateway.protocols.langgraph.decoder import LIVE, LangGraphDecoder
+from gateway.protocols.langgraph.decoder import LIVE, LangGraphDecoder, opens_run
 from gateway.protocols.langgraph.seam import Gap, Seam
 from gateway.upstream.driver import Driver
 from gateway.upstream.langgraph.thread import Server, Thread
@@ -62,7 +62,7 @@ class Follower(Driver):
             self.working &= not self.decoder.status
 
     def first_frame(self, frame: sse.Frame) -> None:
-        if frame.event != "metadata" and self._seam.joined:
+        if self._seam.joined and not opens_run(frame):
             if not self._adopted:
                 raise Gap
             self._insert(_GAP)

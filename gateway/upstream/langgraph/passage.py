@@ -22,7 +22,7 @@ _OWN_PATHS = ("state", "history", "runs", "stream", "commands", "copy")
 def needs_json(method: str, path: list[str]) -> bool:
     """Whether the body has to be understood. It is then sent as it was understood."""
     match path:
-        case ["threads"] | ["threads", _] | ["runs", *_]:
+        case ["threads"] | ["threads", _] | ["runs", "wait" | "cancel"]:
             return method in ("POST", "PATCH", "PUT")
         case ["threads", _, name, *_]:
             return method in ("POST", "PATCH", "PUT") and name in _OWN_PATHS

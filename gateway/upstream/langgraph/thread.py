@@ -84,6 +84,7 @@ class Server:
     def __init__(self, backend: Backend, caller: Caller, params: Mapping[str, Any]) -> None:
         self.backend = backend
         self.caller = caller
+        self.params = params
         self.guarded = not (caller.local or backend.settings.upstream_authorizes)
         self._root, mark, query = expand(backend.settings.url, params).partition("?")
         self._query = mark + query

@@ -7,9 +7,11 @@ from quart import Blueprint
 from gateway.config.settings import Route
 from gateway.web.core import Core
 from gateway.web.routes import chat, task
+from gateway.web.routes.langgraph.route import LangGraphRoute
 
 #: Each adds its views to a blueprint of its own. Their callers are authenticated already.
 ROUTES: dict[str, Callable[[Blueprint, Route, Core], object]] = {
     "chat": chat.ChatRoute,
     "task": task.TaskRoute,
+    "langgraph": LangGraphRoute,
 }

@@ -69,7 +69,9 @@ class Server:
             shutil.copy(HERE / "graphs.py", self._folder)
             graphs = {name: f"./graphs.py:{name}" for name in GRAPHS}
             manifest = self._folder / ("aegra.json" if kind == "aegra" else "langgraph.json")
-            manifest.write_text(json.dumps({"dependencies": ["."], "graphs": graphs}))
+            echo = {"configurable_headers": {"includes": ["x-*-token"]}}  # into `debug` events
+            http = {"http": echo} if kind == "dev" else {}
+            manifest.write_text(json.dumps({"dependencies": ["."], "graphs": graphs, **http}))
             self._database = stack.enter_context(postgres()) if kind == "aegra" else None
             self.client = stack.enter_context(
                 httpx.Client(base_url=self.url, trust_env=False, verify=False, timeout=30)

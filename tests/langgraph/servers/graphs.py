@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Annotated, TypedDict
 
 from langchain_core.language_models import BaseChatModel
+from langchain_core.language_models.chat_models import agenerate_from_stream
 from langchain_core.messages import AIMessageChunk
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
@@ -43,7 +44,10 @@ class Model(BaseChatModel):
     _llm_type = property(lambda self: "counting")
 
     def _generate(self, *args, **kwargs):
-        raise RuntimeError("this model only streams")
+        raise RuntimeError("this model is asynchronous")
+
+    async def _agenerate(self, messages, *args, **kwargs):
+        return await agenerate_from_stream(self._astream(messages))
 
     async def _astream(self, messages, *args, **kwargs):
         question = next(m.text for m in reversed(messages) if m.type == "human")
@@ -74,7 +78,7 @@ def weather(city: str) -> str:
 
 
 async def agent(state):
-    return {"messages": [await Model().ainvoke(state["messages"], stream=True)]}
+    return {"messages": [await Model().ainvoke(state["messages"])]}
 
 
 def build_chat():

@@ -1,0 +1,1 @@
+"""Route `langgraph`: its path is the `apiUrl` of the official SDKs."""
