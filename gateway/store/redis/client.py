@@ -5,16 +5,17 @@ nothing. That is why coredis's pools are not used: they lose a slot when a call 
 """
 
 import secrets
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-import structlog
 import trio
 from coredis import TCPConnection
 from coredis.exceptions import MovedError, NoScriptError, ReadOnlyError
 
 from gateway.config.settings import Store
 from gateway.errors import Refusal
+from gateway.logs import log
 from gateway.store.redis import scripts
 from gateway.store.redis.keys import SHARDS, Keys, shard_of
 from gateway.store.redis.servers import FAILURES, TIMEOUT, Servers, ask, check_server, unusable
@@ -26,10 +27,9 @@ Argument = bytes | str | int
 #: How long a call waits for a server that is away.
 _PATIENCE = 2.0
 _STARTUP = 5.0
+_STARTUP_IN_FAILOVER = 60.0
 _RETRY = 0.05
 _CHECK_EVERY = 0.5
-
-log = structlog.get_logger()
 
 
 class Full(Refusal):
@@ -55,6 +55,7 @@ class Client:
         self._connections: dict[str, TCPConnection] = {}
         self._lost_at = dict.fromkeys(SHARDS, trio.current_time())
         self._trouble: Exception | None = None
+        self._reported: deque[str] = deque(maxlen=32)
 
     @property
     def ready(self) -> bool:
@@ -98,11 +99,13 @@ class Client:
 
     async def wait_ready(self) -> None:
         """Waits for the first connections, or refuses with the reason why there are none."""
-        deadline = trio.current_time() + _STARTUP
+        began = trio.current_time()
         while not self.ready:
             if isinstance(self._trouble, Refusal):
                 raise self._trouble
-            if trio.current_time() > deadline:
+            # If Sentinels or a Cluster have answered, the URL is right and a primary will come.
+            guided = self._links and self._servers.target.topology != "standalone"
+            if trio.current_time() > began + (_STARTUP_IN_FAILOVER if guided else _STARTUP):
                 seeds = ", ".join(map(str, self._servers.target.seeds))
                 cause = _describe(self._trouble)
                 raise unusable(f"Redis at {seeds} cannot be used ({cause}). Check store.url.")
@@ -149,8 +152,9 @@ class Client:
         await self._prepare(connection, shards)
         self._connections.update(dict.fromkeys(shards, connection))
         try:
-            self._trouble = None if self.ready else self._trouble
-            log.info("store_connected", server=str(address))
+            if self.ready:
+                self._reported.clear()
+            log.info("store connected", server=str(address))
             self.on_connect()
             nursery.start_soon(_watch, connection)
             await self._receive(connection)
@@ -185,9 +189,10 @@ class Client:
                 connection.invalidate()
 
     def _report(self, error: Exception) -> None:
-        if _describe(error) != _describe(self._trouble):
-            log.warning("store_trouble", cause=_describe(error))
-        self._trouble = error
+        self._trouble, cause = error, _describe(error)
+        if cause not in self._reported:
+            self._reported.append(cause)
+            log.warning("store trouble", cause=cause)
 
 
 async def _watch(connection: TCPConnection) -> None:
