@@ -254,6 +254,10 @@ def test_debug_events_carry_no_credential(gateway, servers):
     native = gateway.ann.get(f"/v1/runs/{stream.response.headers['x-run-id']}/events").text
     passed = [gateway.ann.get(f"/dev{place(stream)}").text]
     passed.append(gateway.ann.get(f"/dev/threads/{thread}/history").text)
+    gateway.ann.delete(f"/v1/runs/{stream.response.headers['x-run-id']}")
+    renewed = replay | {"X-Session-Token": "ann-renewed-1234567890"}
+    passed.append(gateway.ann.get(f"/dev{place(stream)}/stream", headers=renewed).text)
+    assert "event: debug" in passed[-1]
     for text in (stream.raw.decode(), native, *passed, gateway.output):
         assert CALLERS_KEY not in text and SERVERS_KEY not in text
     assert "[redacted]" in native

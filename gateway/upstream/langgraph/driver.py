@@ -51,7 +51,9 @@ class LangGraphDriver(Follower):
         if self.handle:
             return
         thread, settings = self.thread, self.backend.settings
-        thread.server.check_run(self._run, thread.id)
+        thread.server.check_body(self.source.input, thread.id)  # the defaults are trusted
+        thread.server.check_run(self._run)
+        self.source.input = {}
         if not self.relay:
             self._run = requests.for_events(self._run, bool(settings.nodes))
         self._run = requests.joinable(self._run, settings.stream_modes, settings.defaults)
@@ -95,7 +97,7 @@ class LangGraphDriver(Follower):
         self.answered.set()
 
     def _read_request(self) -> None:
-        self._run, self.source.input = self.backend.with_defaults(self.source.input), {}
+        self._run = self.backend.with_defaults(self.source.input)
         values = self._run | self.source.params
         names = PART.findall(self.backend.settings.url)
         self.params = {name: values[name] for name in names if name in values}

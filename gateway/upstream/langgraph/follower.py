@@ -1,5 +1,6 @@
 """Follows a LangGraph run over as many connections as it takes, and finds out how it ended."""
 
+import re
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -20,6 +21,8 @@ from gateway.upstream.secrets import scrub
 T = TypeVar("T")
 
 _GAP = sse.Frame(b'{"reason":"expired"}', "gap")
+# The modes that show a run's configuration, into which servers copy the request's headers.
+_ECHOING = ("debug", "events", "checkpoints", "tasks")
 # Silence after which the run's status is asked for, at first and at most.
 _SILENCE, _LONG_SILENCE = 2.0, 15.0
 # How long a connection is read on after a doubt, so that one join settles all that it brings.
@@ -145,6 +148,8 @@ class Follower(Driver):
             return False
         if seam.count == 1:
             self.first_frame(frame)
+        if frame.event.startswith(_ECHOING):
+            frame.data = _without_headers(frame.data, self.backend.settings.forward_headers)
         if self.handle:
             self.handle["frames"], self.handle["last_id"] = seam.count, frame.id
         return True
@@ -196,6 +201,14 @@ class Follower(Driver):
             self.relay.frame(frame, relayed)
         self.decoder.feed(frame, events)
         self.emit(events, relayed)
+
+
+def _without_headers(data: bytes, names: list[str]) -> bytes:
+    """Goes by name, since a replay holds the credentials of its start, which may have changed."""
+    if not names:
+        return data
+    keys = "|".join(re.escape(name.lower()) for name in names).encode()
+    return re.sub(rb'("(?:%b)": ?)"(?:[^"\\]++|\\.)*+"' % keys, rb'\1"[redacted]"', data)
 
 
 async def beside(helper: Callable[[], Awaitable[None]], work: Callable[[], Awaitable[T]]) -> T:

@@ -94,7 +94,8 @@ class Passage:
     def _run(self, body: Input, thread_id: str | None) -> Input:
         backend = self._server.backend
         run = backend.with_defaults(body)
-        self._server.check_run(run, thread_id)
+        self._server.check_body(body, thread_id)
+        self._server.check_run(run)
         return requests.joinable(run, backend.settings.stream_modes, backend.settings.defaults)
 
     @asynccontextmanager

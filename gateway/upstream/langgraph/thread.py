@@ -105,9 +105,8 @@ class Server:
         if self.guarded and (thread.metadata or {}).get(key) != self.caller.owner:
             raise forbidden(f"This thread is not yours: `{key}` in its metadata does not name you.")
 
-    def check_run(self, run: Input, thread_id: str | None) -> None:
+    def check_run(self, run: Input) -> None:
         """Refuses a run that would be refused later anyway, before its thread is created."""
-        self.check_body(run, thread_id)
         self.marked(run.get("metadata"))
         strategy_of(run)
 

@@ -97,7 +97,9 @@ class LangGraphRoute(BaseRoute):
         log = await core.attach(info.run_id)
         handle = {"thread_id": thread.id, "run_id": run_id}
         # An adopted run is logged anew, and has its frames in the places that they had before.
-        stale = bool(cursor and info.key and not await core.store.get(cursor.run_id))
+        stale = False
+        if cursor and info.key and cursor.format == self.format.name:
+            stale = not await core.store.get(cursor.run_id)
         return await self._stream(log, cursor, handle, modes, stale)
 
     async def _cancel(self, thread: Thread, run_id: str) -> Response:
