@@ -1,5 +1,6 @@
 """The Redis store while Redis, the network or another node fails."""
 
+import signal
 import time
 from functools import partial
 
@@ -332,3 +333,38 @@ async def test_a_handle_that_no_frame_followed_is_stored_with_the_lease(redis):
         await here.get(run.id)
         run.writer.info.handle = {"run": "upstream-1"}
         assert await until(handle) == {"run": "upstream-1"}
+
+
+async def test_a_crowd_of_readers_does_not_overflow_the_connection(own_redis):
+    async def read(run):
+        async with there.open(run.id) as log:
+            assert log.events.data == run.data
+
+    command(own_redis, "CONFIG", "SET", "client-output-buffer-limit", "pubsub 8mb 0 0")
+    config = settings(own_redis.url)
+    async with open_store(config) as here, open_store(config) as there:
+        runs = [await Run.create(here) for _ in range(200)]
+        for run in runs:
+            run.say("x" * 130_000)
+        for run in runs:
+            await here.get(run.id)
+        connections = int(info(own_redis)["total_connections_received"])
+        async with trio.open_nursery() as nursery:
+            for run in runs:
+                nursery.start_soon(read, run)
+        assert int(info(own_redis)["total_connections_received"]) == connections + 1  # the INFO
+
+
+async def test_a_server_that_has_gone_silent_is_given_up_and_the_run_goes_on(
+    own_redis, monkeypatch
+):
+    monkeypatch.setattr("gateway.store.redis.servers.TIMEOUT", 0.5)
+    async with open_store(settings(own_redis.url)) as here:
+        run = await Run.create(here)
+        own_redis.process.send_signal(signal.SIGSTOP)
+        run.say("meanwhile")
+        await until(lambda: not here.ready)
+        own_redis.process.send_signal(signal.SIGCONT)
+        await run.finish()
+        async with here.open(run.id) as log:
+            assert (log.events.data, run.interrupts) == (run.data, [])

@@ -47,6 +47,9 @@ class Client:
     def __init__(self, settings: Store) -> None:
         self.keys = Keys(settings.prefix)
         self.lease = settings.lease
+        #: Held while a slice of a log is read. Redis drops a subscriber whose unread replies pass
+        #: 32 MB, as they would when the readers of a dead node all arrive at once.
+        self.slices = trio.Semaphore(32)
         self._node = secrets.token_hex(8)
         self._head = self._node.encode(), b"%d" % scripts.millis(settings.lease)
         self._servers = Servers(parse(settings.url))

@@ -136,10 +136,11 @@ class Mirror(Copy):
         self._begun += 1
         goal: Pair | None = None
         while not self.retired:
-            offsets = self.offsets
-            (snapshot,) = await records.read(
-                self._client, [self.run_id], follow=True, size=_CHUNK, offsets=offsets
-            )
+            async with self._client.slices:
+                offsets = self.offsets
+                (snapshot,) = await records.read(
+                    self._client, [self.run_id], follow=True, size=_CHUNK, offsets=offsets
+                )
             self._heard_at = trio.current_time()
             if goal is None or snapshot.state not in _LIVE:
                 goal = snapshot.lengths

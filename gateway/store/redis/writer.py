@@ -149,7 +149,7 @@ class RedisWriter(Copy):
 
     def tick(self, now: float) -> None:
         age = now - self._renewed_at
-        if age > self._client.lease:
+        if age > self._client.lease or (self.ended and age > self.info.ttl):
             self.stop(_lease_lost())
         elif age > self._client.lease * _RENEW_AFTER and not self.ended:
             self.confirm()
