@@ -106,7 +106,7 @@ def _call(url: str, method: str | None, input: Input) -> Call:
         if not model:
             raise bad_request("Gemini needs a `model`, in the input or the upstream's `defaults`.")
         base = base.rstrip("/")
-        version = "" if "/v1" in base.partition("://")[2].lstrip("/") else "/v1beta"
+        version = "" if "/v1" in base.partition("://")[2].lstrip("/") else "/v1"
         base += f"{version}/models/{quote(model, safe='')}:streamGenerateContent"
     query = "&".join(
         [*(pair for pair in query.split("&") if pair and pair != "alt=sse"), "alt=sse"]

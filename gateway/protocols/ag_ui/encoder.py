@@ -43,7 +43,7 @@ class AgUiEncoder(PartsEncoder):
         self._parent: str | None = None
 
     def begin(self, meta: ev.Meta, out: list[bytes]) -> None:
-        run_id = (getattr(meta, "client", None) or {}).get("runId") or meta.run_id
+        run_id = (meta.client or {}).get("runId") or meta.run_id
         self._ids = {"threadId": meta.thread_id, "runId": run_id}
         out.append(_frame("RUN_STARTED", **self._ids))
 

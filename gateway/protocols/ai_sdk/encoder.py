@@ -45,7 +45,7 @@ class AiSdkEncoder(PartsEncoder):
         self._sources: set[str] = set()
 
     def begin(self, meta: ev.Meta, out: list[bytes]) -> None:
-        message_id = (getattr(meta, "client", None) or {}).get("messageId") or meta.run_id
+        message_id = (meta.client or {}).get("messageId") or meta.run_id
         out += _frame("start", messageId=message_id), _frame("start-step")
 
     def open_block(self, kind: type, id: str, out: list[bytes]) -> bytes:

@@ -48,7 +48,7 @@ class OpenAIEncoder(Encoder):
         return self._head | {"choices": [{"index": 0, "finish_reason": reason, "delta": delta}]}
 
     def _begin(self, meta: ev.Meta, out: list[bytes]) -> None:
-        client = getattr(meta, "client", None) or {}
+        client = meta.client or {}
         self._wants_usage = bool(client.get("include_usage"))
         self._head = {
             "id": f"chatcmpl-{meta.run_id}",
