@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gateway.protocols.jsontext import dumps
-from tests.protocols.backends import DONE, MODELS, PIECES, TEXT, THINKING, frame, script
+from tests.protocols.backends import DONE, MODELS, PIECES, TEXT, THINKING, frame, script, typed
 from tests.protocols.conversations import greeting
 from tests.protocols.harness import read
 from tests.protocols.runs import EVENTS
@@ -145,6 +145,14 @@ def test_an_ai_sdk_replay_is_compacted_and_for_its_owner_alone(gateway, client, 
     assert replay.response.headers["x-vercel-ai-ui-message-stream"] == "v1"
     other = gateway.new_client(headers={"X-User": "other"})
     assert other.get("/ai-sdk/chat/a%2Fb/stream").status_code == 204
+
+
+def test_a_message_that_its_upstream_gave_no_id_gets_one_that_a_replay_keeps(client, upstream):
+    frames = [typed("start"), *script("ai-sdk").frames[1:]]
+    Stage(upstream, "ai-sdk").play(lambda call: call.send(b"".join(frames)))
+    first = send(client, "ai-sdk", "ai-sdk").finish()
+    assert first[0].json["messageId"]
+    assert client.sse("GET", "/ai-sdk/ai-sdk/c/stream").finish()[0] == first[0]
 
 
 def test_a_new_message_replaces_a_live_one_and_a_stale_stop_spares_it(client, upstream):

@@ -3,8 +3,9 @@
 from typing import Any
 
 from gateway import events as ev
-from gateway.protocols.answers import Json, cited, objs
-from gateway.protocols.jsontext import as_text, loads
+from gateway import sse
+from gateway.protocols.answers import Json, cited, obj, objs
+from gateway.protocols.jsontext import as_text, loads, loads_or_text
 from gateway.protocols.messages import given
 from gateway.protocols.parts import (
     Block,
@@ -118,14 +119,23 @@ class AiSdkRelay(JsonRelay):
         return _ending(error, complete)
 
 
+def names_its_message(first_frame: bytearray) -> bool:
+    bodies = [obj(loads_or_text(frame.data)) for frame in sse.Parser().feed(bytes(first_frame))]
+    return any(body.get("messageId") for body in bodies)
+
+
+def start_frame(client: Json) -> bytes:
+    fields = {"messageId": client["messageId"], "messageMetadata": client.get("metadata")}
+    return _frame("start", **given(fields))
+
+
 def replay(client: Json) -> Replay:
     """The client rebuilds its message from a replay, so what earlier runs put there goes first."""
     result = Replay(
         {"text-delta": "delta", "reasoning-delta": "delta", "tool-input-delta": "inputTextDelta"}
     )
     if "messageId" in client:
-        start = given({"messageId": client["messageId"], "messageMetadata": client.get("metadata")})
-        result.frames.append(_frame("start", **start))
+        result.frames.append(start_frame(client))
         for number, part in enumerate(objs(client.get("parts"))):
             result.frames += _retell(f"earlier-{number}", part)
     return result

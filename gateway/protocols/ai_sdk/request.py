@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gateway.protocols.answers import Json
+from gateway.protocols.answers import Json, objs
 from gateway.protocols.jsontext import as_text, loads_or_text
 from gateway.protocols.messages import (
     Conversation,
@@ -54,6 +54,19 @@ def read(body: Json) -> Conversation:
         for name, tool in (request.tools or {}).items()
     ]
     return Conversation(messages, tools, request.id, given(body, but=_READ_APART))
+
+
+def continued(body: Json) -> Json | None:
+    """The assistant's message that the answer adds to, as it does after a tool's result."""
+    messages = objs(body.get("messages"))
+    if not messages or body.get("trigger") == "regenerate-message":
+        return None
+    named = [m for m in messages if body.get("messageId") and m.get("id") == body["messageId"]]
+    message = (named or messages)[-1]
+    if message.get("role") != "assistant" or not isinstance(message.get("id"), str):
+        return None
+    kept = {"parts": message.get("parts"), "metadata": message.get("metadata")}
+    return {"messageId": message["id"], **given(kept)}
 
 
 def _read_message(message: _Message) -> Iterator[Message]:
