@@ -5,7 +5,9 @@ function open({ url, id, fetch }) {
   const initialMessages = [{ id: "asked", role: "user", content: "hi" }];
   const agent = new HttpAgent({ url, threadId: id, initialMessages, fetch });
   const seen = {};
+  let onText = () => {};
   agent.subscribe({
+    onMessagesChanged: ({ messages }) => void onText(words("assistant", messages)),
     onRunFinishedEvent: ({ event }) => {
       Object.assign(seen, { end: event.outcome?.type ?? "success", error: undefined });
     },
@@ -24,14 +26,7 @@ function open({ url, id, fetch }) {
       agent
         .runAgent({ runId })
         .catch((error) => Object.assign(seen, { end: "thrown", error: error.message })),
-    until: (text) =>
-      new Promise((resolve) =>
-        agent.subscribe({
-          onMessagesChanged: ({ messages }) => {
-            if (words("assistant", messages) === text) resolve();
-          },
-        }),
-      ),
+    until: (text) => new Promise((resolve) => (onText = (now) => now === text && resolve())),
     report: () => ({
       ...seen,
       text: words("assistant"),

@@ -1,8 +1,10 @@
 import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
 
 for await (const line of createInterface({ input: process.stdin })) {
   const { job, ...args } = JSON.parse(line);
   const [module, name] = job.split(".");
   const jobs = await import(`./${module}.mjs`);
-  process.stdout.write(`${JSON.stringify(await jobs[name](args))}\n`);
+  const answer = await Promise.race([jobs[name](args), setTimeout(30_000, { end: "stuck" })]);
+  process.stdout.write(`${JSON.stringify(answer)}\n`);
 }
