@@ -118,7 +118,7 @@ class AgUiRelay(JsonRelay):
 class Reattachment(Replay):
     """A replay for a client that may hold a part of the run already, and would add to it.
 
-    A snapshot after RUN_STARTED takes the client back to where it was when the run began.
+    A snapshot after RUN_STARTED empties what the run wrote, and the replay fills it again.
     """
 
     def __init__(self, messages: Any, client: Json) -> None:
@@ -128,15 +128,12 @@ class Reattachment(Replay):
         self._snapshot_at = 0
         self._written: set[str] = set()
         self._calls: set[str] = set()
-        self._results: set[str] = set()
 
     def note(self, body: Json) -> None:
         kind = as_text(body.get("type"))
         if kind == "RUN_STARTED":
             self._snapshot_at = self._snapshot_at or len(self.frames)
-        elif kind == "TOOL_CALL_RESULT":
-            self._results.add(as_text(body.get("messageId")))
-        elif kind.startswith("TOOL_CALL_"):
+        elif kind in ("TOOL_CALL_ARGS", "TOOL_CALL_CHUNK"):
             self._calls.add(as_text(body.get("toolCallId")))
         elif kind.startswith(("TEXT_MESSAGE_", "REASONING_MESSAGE_")):
             self._written.add(as_text(body.get("messageId")))
@@ -144,18 +141,17 @@ class Reattachment(Replay):
     def finish(self) -> bytes:
         self.release()
         if self._snapshot_at:
-            kept = [m for m in self._messages if as_text(m.get("id")) not in self._results]
-            snapshot = _frame("MESSAGES_SNAPSHOT", messages=[self._rewound(m) for m in kept])
+            snapshot = _frame("MESSAGES_SNAPSHOT", messages=[*map(self._emptied, self._messages)])
             if "state" in self._client:
                 snapshot += _frame("STATE_SNAPSHOT", snapshot=self._client["state"])
             self.frames.insert(self._snapshot_at, snapshot)
         return super().finish()
 
-    def _rewound(self, message: Json) -> Json:
-        # Emptied and not left out, since the client keeps reasoning that a snapshot lacks.
+    def _emptied(self, message: Json) -> Json:
+        # Not left out, since the client keeps reasoning that a snapshot lacks.
         if as_text(message.get("id")) in self._written:
-            message = message | {"content": ""}
-        if calls := objs(message.get("toolCalls")):
-            earlier = [call for call in calls if as_text(call.get("id")) not in self._calls]
-            message = message | {"toolCalls": earlier}
+            message["content"] = ""
+        for call in objs(message.get("toolCalls")):
+            if as_text(call.get("id")) in self._calls:
+                obj(call.get("function"))["arguments"] = ""
         return message
