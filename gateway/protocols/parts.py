@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.json import encode
 
 from gateway import events as ev
 from gateway.protocols.base import Encoder
@@ -108,7 +109,7 @@ class PartsEncoder(Encoder):
             if block is None or block.kind is not type(event):
                 block = self._open(event, out)
             if event.content:
-                out.append(block.pattern % dumps(event.content))
+                out.append(block.pattern % encode(event.content))
             return
         match event:
             case ev.Meta():

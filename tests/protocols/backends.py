@@ -233,6 +233,19 @@ def _task(call):
     )
 
 
+def _langgraph(call):
+    def said(content):
+        message = {"type": "AIMessageChunk", "id": "up", "content": content}
+        return frame([message, {"langgraph_node": "agent"}], "messages")
+
+    first, *later = map(said, PIECES)
+    return Script(
+        [frame({}, "metadata"), said([{"type": "thinking", "thinking": THINKING}]), first],
+        [*later, frame({"status": "success"}, "end")],
+        frame({"error": "Busy", "message": "overloaded"}, "error"),
+    )
+
+
 def _sse(call):
     return Script([frame("first", "note")], [frame(TEXT, "note")], b"")
 
@@ -246,7 +259,7 @@ MODELS = {
     "ai-sdk": _ai_sdk,
     "ag-ui": _ag_ui,
 }
-BACKENDS = MODELS | {"chat": _chat, "task": _task, "sse": _sse}
+BACKENDS = MODELS | {"chat": _chat, "task": _task, "sse": _sse, "langgraph": _langgraph}
 
 
 def script(dialect, call=False):

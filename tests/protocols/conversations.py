@@ -81,6 +81,7 @@ def greeting(protocol, id="c"):
     return {
         "chat": {"message": "hi", "conversationId": id},
         "task": {"message": "hi", "conversationId": id},
+        "langgraph": {"assistant_id": "agent", "input": {"messages": [said]}},
         "openai": {"model": "m", "stream": True, "messages": [said]},
         "ai-sdk": {"id": id, "messages": [{"role": "user", "parts": [_ASK | {"text": "hi"}]}]},
         "ag-ui": {"threadId": id, "runId": f"{id}-1", "messages": [said | {"id": "1"}]},

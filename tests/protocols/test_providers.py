@@ -54,7 +54,7 @@ JUNK = st.sampled_from(
 )
 
 
-@pytest.mark.parametrize("dialect", backends.BACKENDS)
+@pytest.mark.parametrize("dialect", [*MODELS, "chat", "task", "sse"])
 @settings(max_examples=100)
 @given(data=st.data())
 def test_a_value_of_the_wrong_type_never_crashes_a_decoder_or_spoils_the_log(dialect, data):

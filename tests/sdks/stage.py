@@ -5,7 +5,7 @@ import threading
 from gateway.protocols import accepts
 from tests.protocols.backends import BACKENDS, script
 
-PROTOCOLS = ["chat", "task", "ai-sdk", "ag-ui", "openai"]
+PROTOCOLS = ["chat", "task", "ai-sdk", "ag-ui", "openai", "langgraph"]
 PAIRS = [(p, dialect) for p in PROTOCOLS for dialect in BACKENDS if accepts(p, dialect)]
 
 
@@ -26,11 +26,15 @@ class Stage:
         self.release = f"{upstream.url}/release"
         self._upstream, self._scenes = upstream, []
         upstream.route(f"/{dialect}*", lambda call: self._scenes.pop(0)(call))
+        upstream.route("/langgraph/threads", lambda call: call.respond(call.json))
+        upstream.route("/langgraph/threads/*[0-9a-f]", lambda call: call.respond({}, 404))
+        upstream.route("/langgraph/threads/*/runs", lambda call: call.respond([]))
         upstream.route("/release", lambda call: (self.gate.set(), call.respond({})))
 
     @property
     def calls(self):
-        return self._upstream.calls_to(f"/{self.dialect}*")
+        starts = "*/stream" if self.dialect == "langgraph" else "*"
+        return self._upstream.calls_to(f"/{self.dialect}{starts}")
 
     def play(self, *scenes):
         self._scenes += [getattr(self, s) if isinstance(s, str) else s for s in scenes]

@@ -1,11 +1,13 @@
 """The routes over plain HTTP: every pair, every cursor, and each route's own rules."""
 
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gateway.protocols import FORMATS
 from gateway.protocols.jsontext import dumps
 from tests.protocols.backends import DONE, MODELS, PIECES, TEXT, THINKING, frame, script, typed
 from tests.protocols.conversations import greeting
@@ -14,7 +16,7 @@ from tests.protocols.runs import EVENTS
 from tests.sdks.stage import PAIRS, Stage, config
 from tests.support import Gateway
 
-SUFFIX = {"chat": "/stream", "openai": "/chat/completions"}
+SUFFIX = {"chat": "/stream", "openai": "/chat/completions", "langgraph": "/runs/stream"}
 SDK_ROUTES = ["ai-sdk", "ag-ui", "openai"]
 
 
@@ -59,7 +61,7 @@ def test_every_route_serves_every_dialect_that_it_accepts(protocol, dialect, cli
     outcome = read(protocol, body)
     assert outcome.status == "completed"
     assert b'"hi"' in stage.calls[0].body or stage.calls[0].query["message"] == "hi"
-    if dialect in (*MODELS, "chat") and protocol != "task":
+    if dialect in (*MODELS, "chat", "langgraph") and protocol != "task":
         assert (outcome.text, outcome.thinking) == (TEXT, THINKING)
     else:
         assert TEXT in str([outcome.text, outcome.result, outcome.custom])
@@ -90,7 +92,7 @@ def test_every_format_resumed_at_any_id_gives_the_same_bytes(
     body = b"".join(frame(dumps(event).decode()) for event in events) + ending
     module_upstream.route("/chat", lambda call: call.respond(body))
     run_id = client.submit("chat", {"message": "hi"}).json()["run_id"]
-    for name in ("native", "chat", "task", *SDK_ROUTES):
+    for name in FORMATS:
         whole = client.follow(run_id, format=name).finish()
         assert_resumes_anywhere(whole, lambda at, name=name: client.follow(run_id, at, format=name))
 
@@ -164,6 +166,36 @@ def test_a_new_message_replaces_a_live_one_and_a_stale_stop_spares_it(client, up
     client.post("/ai-sdk/chat/c/stop", json=stale).raise_for_status()
     stage.gate.set()
     assert second.finish()[-2].json == {"type": "finish", "finishReason": "stop"}
+
+
+def test_a_long_history_is_translated_or_refused_like_a_short_one(client, upstream):
+    stage = Stage(upstream, "ollama").play("text")
+    body = greeting("openai")
+    body["messages"] *= 10_000
+    assert read("openai", body_of(send(client, "openai", "ollama", body))).text == TEXT
+    assert stage.calls[0].json["messages"] == body["messages"]
+    assert client.post(path("openai", "ollama"), json=body | {"n": 2}).status_code == 400
+
+
+def test_a_stopped_openai_call_without_streaming_is_not_to_be_retried(client, upstream):
+    Stage(upstream, "chat").play("held")
+    body = greeting("openai") | {"stream": False}
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(client.post, path("openai", "chat"), json=body)
+        upstream.wait_for_call("/chat")
+        client.cancel(runs(client)[0]["run_id"])
+    response = waiting.result()
+    assert (response.status_code, response.headers["x-should-retry"]) == (409, "false")
+
+
+def test_an_ag_ui_stop_that_names_another_run_spares_the_live_one(client, upstream):
+    Stage(upstream, "chat").play("held")
+    stream = opened(send(client, "ag-ui", "chat"))
+    for run_id, stopped in [("earlier", 0), ("c-1", 1)]:
+        assert (
+            len(client.post("/ag-ui/chat/c/stop", json={"runId": run_id}).json()["runs"]) == stopped
+        )
+    assert stream.finish()[-1].json["code"] == "cancelled"
 
 
 def test_progress_and_a_result_are_data_parts(client, upstream):

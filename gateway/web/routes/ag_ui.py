@@ -30,7 +30,7 @@ class AgUiRoute(SdkRoute):
         if self.relay and body.get("state") is not None:
             client["state"] = body["state"]  # what the upstream's patches apply to
         start = Start(
-            sources=[self.source(body, params)],
+            sources=[await self.translated(body, params)],
             channel=thread_id,
             on_busy=self.route.on_busy,
             idempotency_key=key,

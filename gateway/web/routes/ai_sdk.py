@@ -31,7 +31,7 @@ class AiSdkRoute(SdkRoute):
         if cursor := core.cursor():
             return await self.resume(cursor)
         start = Start(
-            sources=[self.source(body, params)],
+            sources=[await self.translated(body, params)],
             channel=required("id", body) if "id" in body else None,
             on_busy=self.route.on_busy,
             relay=self.relay,

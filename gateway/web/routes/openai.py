@@ -38,7 +38,7 @@ class OpenAIRoute(SdkRoute):
             "include_usage": not streams or obj(body.get("stream_options")).get("include_usage"),
         }
         start = Start(
-            sources=[self.source(body, params)],
+            sources=[await self.translated(body, params)],
             channel=required("conversationId", body) if body.get("conversationId") else None,
             on_busy=self.route.on_busy,
             relay=self.relay,

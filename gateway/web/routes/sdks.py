@@ -13,6 +13,7 @@ from gateway.protocols.replay import Replay
 from gateway.runs.feeds import TapeFeed
 from gateway.store.log import Log
 from gateway.store.tape import Tape
+from gateway.upstream.driver import Source
 from gateway.web import shapes
 from gateway.web.asgi import current_request, until_disconnect
 from gateway.web.bodies import json_response
@@ -20,9 +21,16 @@ from gateway.web.core import stream
 from gateway.web.routes.base import BaseRoute
 
 _BATCH = 1 << 15
+_LONG_REQUEST = 1 << 17
 
 
 class SdkRoute(BaseRoute):
+    async def translated(self, body: dict[str, Any], params: dict[str, str]) -> Source:
+        """A history of many thousand messages takes long enough to hold up every stream."""
+        if current_request().notes.get("bytes", 0) > _LONG_REQUEST:
+            return await trio.to_thread.run_sync(self.source, body, params)
+        return self.source(body, params)
+
     async def resume(self, cursor: Cursor) -> Response:
         return await self.core.follow(await self.core.attach(cursor.run_id), self.format, cursor)
 
