@@ -20,11 +20,12 @@ from gateway.runs.feeds import SLICE, Feed, Unfinished
 from gateway.runs.service import Runs
 from gateway.runs.start import digest
 from gateway.store.base import Roster
+from gateway.store.log import RunInfo
 from gateway.store.tape import Signal, Tape
 
 _CURSOR = re.compile(
     r"c([0-9a-f]{8})\.([0-9a-f]{8})\.([0-9]{1,15})\.([0-9a-f]{1,16})"
-    r"((?:\.[0-9a-f]{20}-[0-9]{1,18})*)"
+    r"((?:\.[0-9a-f]{20}-[0-9]{1,18}){0,1024})"
 )
 _DATA = re.compile(rb"id: [^\n]*\ndata: \{([^\n]*\n\n)")
 
@@ -45,8 +46,8 @@ class ChannelFeed(Feed):
         self._mark = digest([caller.owner, channel])[:8]
         self._epoch = roster.epoch
         self._begun = roster.first
-        # Start times in microseconds. They stand in for the count when the epoch has changed.
-        self._newest = self._had_until = 0
+        # A start time in microseconds. It stands in for the count when the epoch has changed.
+        self._newest = 0
         # A newcomer is not told of runs that were gone before it came.
         self._known_from = roster.first + len(roster.runs)
         self._following: dict[str, _Following] = {}
@@ -70,7 +71,8 @@ class ChannelFeed(Feed):
             self._begun, self._known_from = int(match[3]), 0
         else:
             # The channel was forgotten or rebuilt, and with it went the record of what was missed.
-            self._had_until, self._lost = int(match[4], 16), self._lost or [None]
+            self._lost = self._lost or [None]
+            await self._skip_runs_until(int(match[4], 16))
 
     async def read(self) -> bytes:
         roster = self._roster
@@ -120,8 +122,18 @@ class ChannelFeed(Feed):
         while self._following:
             await self._following.popitem()[1].held.aclose()
 
+    async def _skip_runs_until(self, started: int) -> None:
+        """Done before the first frame, since the next cursor has only the count to go by."""
+        for run_id in list(self._roster.runs):
+            try:
+                if _started(await self._runs.get(self._caller, run_id)) > started:
+                    return
+            except Refusal as refusal:
+                if refusal.status != 410:
+                    raise
+            self._begun += 1
+
     async def _begin_next(self) -> None:
-        await trio.lowlevel.checkpoint()
         roster, number = self._roster, self._begun
         if number < roster.first:
             run_id, self._begun = None, roster.first
@@ -132,6 +144,7 @@ class ChannelFeed(Feed):
                 self._lost.append(run_id)
         except Refusal as refusal:
             raise Unfinished from refusal
+        await trio.lowlevel.checkpoint()
 
     async def _follow(self, run_id: str, number: int) -> bool:
         """False if the run is gone."""
@@ -144,12 +157,10 @@ class ChannelFeed(Feed):
                 if refusal.status == 410:
                     return False
                 raise
-            position, started = log.events.locate(number), int(log.info.started_at * 1e6)
+            position = log.events.locate(number)
             if log.info.channel != self._channel or position is None:
                 raise bad_cursor("names an event that is not in this channel")
-            if started <= self._had_until:
-                return True
-            self._newest = max(self._newest, started)
+            self._newest = max(self._newest, _started(log.info))
             log.events.listen(self._notify)
             held.callback(log.events.unlisten, self._notify)
             self._following[run_id] = _Following(log.events, position, held.pop_all())
@@ -178,6 +189,10 @@ class ChannelFeed(Feed):
             field = b"" if number == 1 else b'"run_id":"%b",' % name  # `meta` has one
             out.append(b"%b%b\ndata: {%b%b" % (others, place, field, rest))
         return b"".join(out)
+
+
+def _started(info: RunInfo) -> int:
+    return int(info.started_at * 1e6)
 
 
 def _is_behind(run: _Following) -> bool:

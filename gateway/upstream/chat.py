@@ -2,6 +2,7 @@
 
 import hashlib
 import uuid
+from contextlib import suppress
 from typing import Any
 
 from gateway.protocols.base import Call, Input
@@ -19,11 +20,15 @@ class ChatDriver(Driver):
         return as_text(self.source.input.get(_ID))[:256] or None
 
     def prepare(self, input: Input) -> None:
-        source = self.source
-        given = input.get(_ID) or dict(source.query).get(_ID) or source.params.get(_ID)
+        source, settings = self.source, self.backend.settings
+        places = input, dict(source.query), source.params
+        given = next((place[_ID] for place in places if as_text(place.get(_ID))), None)
         # Left without an id, a backend may put everyone in one default conversation.
-        if self.guarded or f"{{{_ID}}}" in (self.backend.settings.cancel_url or ""):
-            input = input | {_ID: given or str(uuid.uuid4())}
+        if self.guarded or (given is None and f"{{{_ID}}}" in (settings.cancel_url or "")):
+            given = str(uuid.uuid4()) if given is None else given
+            input = input | {_ID: given}
+        if given is not None:
+            source.params = source.params | {_ID: given}
         if self.guarded:
             input = {name: self._scoped(name, value) for name, value in input.items()}
             source.query = [(name, self._scoped(name, value)) for name, value in source.query]
@@ -41,6 +46,25 @@ class ChatDriver(Driver):
         # Some frameworks bind `conversation_id` or `CONVERSATIONID` to the same parameter.
         if "".join(filter(str.isalpha, name.lower())) != _ID.lower():
             return value
-        digest = hashlib.sha256(dumps([self.caller.owner, as_text(value)])).digest()
-        # A UUID fits a backend's column whether that is text or a UUID.
-        return str(uuid.UUID(bytes=digest[:16], version=4))
+        return scope(self.caller.owner, as_text(value))
+
+
+def scope(owner: str, conversation: str) -> str:
+    """The owner's own id for a conversation: a UUID, which fits a column of either type.
+
+    Its second half ties the first to the owner. So an id that the backend told the client, and
+    that the client sends back, is recognised and stays as it is, for this owner alone.
+    """
+    with suppress(ValueError):
+        if _tied(owner, uuid.UUID(conversation).bytes[:8]) == conversation:
+            return conversation
+    return _tied(owner, _hash(owner, conversation))
+
+
+def _tied(owner: str, half: bytes) -> str:
+    head = uuid.UUID(bytes=half * 2, version=4).bytes[:8]
+    return str(uuid.UUID(bytes=head + _hash(owner, "tie", head.hex()), version=4))
+
+
+def _hash(*parts: str) -> bytes:
+    return hashlib.sha256(dumps(parts)).digest()[:8]

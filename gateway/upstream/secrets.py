@@ -1,39 +1,76 @@
-"""Keeps credentials out of events: backends echo them in errors and debug output."""
+"""Keeps credentials out of events: backends echo them in errors and debug output.
 
+Short or plain values, such as the key "ollama" or the cookie value "English", are left alone:
+they are no secret, and an answer may well hold the same word.
+"""
+
+import json
 import re
 from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
 
-_CREDENTIAL = re.compile("auth|cookie|key|token|secret|password|session|jwt", re.IGNORECASE)
+_CREDENTIAL = re.compile(
+    r"auth|cookie|key|token|secret|passw|sess|sid\b|jwt|credential|signature|[cx]srf", re.IGNORECASE
+)
+# What a login proxy says about the user, as in X-Auth-Request-Email.
+_IDENTITY = re.compile(r"-(user(-?id)?|e?mail|(user)?name|groups?|roles?)$", re.IGNORECASE)
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 
 
 def secrets_in(headers: Iterable[tuple[str, str]]) -> tuple[bytes, ...]:
-    """The values that must not be repeated, longest first."""
+    """The values that must not be repeated, in each way of writing them, longest first."""
     found = {
-        part.encode()
+        spelling.encode()
         for name, value in headers
-        if _CREDENTIAL.search(name)
-        for part in _parts(name, value)
+        if _CREDENTIAL.search(name) and not _IDENTITY.search(name)
+        for part in (_in_cookies(value) if name.lower() == "cookie" else _in_header(value))
+        for spelling in _spellings(part)
     }
     return tuple(sorted(found, key=len, reverse=True))
-
-
-def _parts(name: str, value: str) -> Iterator[str]:
-    # Short or plain values, such as the key "ollama" or the cookie value "English", are left
-    # alone: they are no secret, and an answer may well hold the same word.
-    if name.lower() == "cookie":
-        for pair in map(str.strip, value.split(";")):
-            if len(pair) >= 12:
-                yield pair
-            bare = pair.partition("=")[2].strip('"')
-            if len(bare) >= 16 and "@" not in bare and any(map(str.isdigit, bare)):
-                yield bare
-    elif "@" not in value:
-        token = value.rpartition(" ")[2]
-        if len(token) >= 12 or (len(token) >= 8 and any(map(str.isdigit, token))):
-            yield token
 
 
 def scrub(data: bytes, secrets: tuple[bytes, ...]) -> bytes:
     for secret in secrets:
         data = data.replace(secret, b"[redacted]")
     return data
+
+
+def _in_header(value: str) -> Iterator[str]:
+    scheme, _, token = value.rpartition(" ")
+    if _is_token(token):
+        yield token
+    elif scheme:
+        yield value
+
+
+def _in_cookies(header: str) -> Iterator[str]:
+    for pair in map(str.strip, header.split(";")):
+        name, _, value = pair.partition("=")
+        value = value.strip('"')
+        if _CREDENTIAL.search(name):
+            secret = _is_token(value)
+        else:  # under another name, a UUID is more likely a project's or a thread's id
+            secret = len(value) >= 16 and _has_digit(value) and not _UUID.fullmatch(value)
+        if secret and "@" not in value:
+            yield value
+        elif len(pair) >= 12:
+            yield pair
+
+
+def _is_token(text: str) -> bool:
+    return len(text) >= 12 or (len(text) >= 8 and _has_digit(text))
+
+
+def _has_digit(text: str) -> bool:
+    return any(map(str.isdigit, text))
+
+
+def _spellings(secret: str) -> Iterator[str]:
+    """Frameworks decode a cookie, and some JSON encoders escape a slash."""
+    for text in {secret, unquote(secret)}:
+        escaped = json.dumps(text)[1:-1]
+        yield escaped
+        yield escaped.replace("/", "\\/")
+        # Taken out of JSON as they are, a quote or a backslash could be part of its syntax.
+        if text[0] not in '"\\' and text[-1] not in '"\\':
+            yield text

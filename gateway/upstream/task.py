@@ -1,9 +1,13 @@
 """The driver of `task` upstreams, which can re-join by `attach_url` and stop by `cancel_url`."""
 
+from collections import Counter
+
+import trio
+
 from gateway import sse
 from gateway.errors import Fault
-from gateway.events import Complete
-from gateway.protocols.base import Call
+from gateway.events import Complete, Progress
+from gateway.protocols.base import Call, Input
 from gateway.protocols.jsontext import as_text, loads_or_text
 from gateway.protocols.task import progress_of
 from gateway.templates import PART, expand
@@ -11,15 +15,30 @@ from gateway.upstream.backend import Reply
 from gateway.upstream.driver import Driver
 from gateway.upstream.reading import Reading
 
+_IDS = ("run_id", "thread_id")
+# How long a stop waits for the `meta` without which `cancel_url` cannot be called.
+_META_GRACE = 2
+_MOST_TIED_NODES = 64
+
 
 class TaskDriver(Driver):
     """Its handle: the upstream's `ids`, the URL `params`, and the furthest `step` reported."""
 
     async def guard(self) -> None:
         self.ids = dict(self.handle.get("ids", {}))
-        self._seen: set[int] = set()
+        #: How often each frame has been admitted, and how often the present attach may replay it.
+        self._seen: Counter[int] = Counter()
+        self._replayable: Counter[int] = Counter()
         self._rejoined = False
+        self._until_named = trio.CancelScope(shield=True)
         await super().guard()
+
+    def prepare(self, input: Input) -> None:
+        super().prepare(input)
+        if self.guarded:
+            # An id in the input could aim an attach or a cancel at another owner's run.
+            for name in set(_IDS).difference(PART.findall(self.backend.settings.url)):
+                self.params.pop(name, None)
 
     def accepted(self, reading: Reading) -> None:
         # A route that shows the upstream's ids has to wait for its `meta`.
@@ -29,31 +48,69 @@ class TaskDriver(Driver):
     async def stream(self) -> Complete:
         if not self.handle:
             try:
-                return await self.read(await self.start(), self._admit)
+                return await (self._submit() if self._can_stop else self._submit_shielded())
             except Fault as fault:
                 if fault.code != "upstream_truncated" or not self.handle:
                     raise
         self._rejoined = True
-        return await self.persist(self._attach, lambda: len(self._seen))
+        try:
+            return await self.persist(self._attach, self._seen.total)
+        except Fault:
+            # An adoption that the upstream never let in is no reason to stop its work.
+            self.working &= self.answered.is_set()
+            raise
 
     async def cancel(self) -> Reply | None:
         settings = self.backend.settings
-        if settings.cancel_url is None:
+        if settings.cancel_url is None or self.decoder.ended:
             return None
         url = self._url(settings.cancel_url)
         if url is None:
             raise Fault("upstream_error", "The upstream had not sent the ids for its cancel_url.")
         return await self.backend.fetch(Call(settings.cancel_method, url), self.caller)
 
+    @property
+    def _can_stop(self) -> bool:
+        template = self.backend.settings.cancel_url
+        return template is None or self._url(template) is not None
+
+    async def _submit(self) -> Complete:
+        return await self.read(await self.start(), self._admit)
+
+    async def _submit_shielded(self) -> Complete:
+        """Hanging up before the upstream has named its run would leave that run unstoppable."""
+
+        async def bound_the_shield() -> None:
+            try:
+                await trio.sleep_forever()
+            finally:
+                self._until_named.deadline = trio.current_time() + _META_GRACE
+
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(bound_the_shield)
+                with self._until_named:
+                    complete = await self._submit()
+                nursery.cancel_scope.cancel()
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from None
+        return complete
+
     async def _attach(self) -> Complete:
         url = self._url(self.backend.settings.attach_url)
         if url is None:
             raise Fault("upstream_gone", "The upstream's attach_url needs ids that are not known.")
-        return await self.read(await self.open(Call("GET", url)), self._admit)
+        try:
+            response = await self.open(Call("GET", url))
+        finally:
+            if self.answered.is_set():
+                self.refusal = None  # a submit that joins between two tries is not refused
+        self._replayable = self._seen.copy()
+        return await self.read(response, self._admit)
 
     def _url(self, template: str | None) -> str | None:
         values = self.params | self.ids
-        if template is None or not all(values.get(name) for name in PART.findall(template)):
+        if template is None or any(values.get(n) in (None, "") for n in PART.findall(template)):
             return None
         return expand(template, values)
 
@@ -61,24 +118,34 @@ class TaskDriver(Driver):
         """Notes the upstream's ids, and drops what an attach replays."""
         if frame.event in ("result", "error"):
             return True
-        body = loads_or_text(frame.data)
-        if frame.event == "meta" and isinstance(body, dict) and not self._rejoined:
-            self.ids |= {k: as_text(body[k])[:256] for k in ("run_id", "thread_id") if body.get(k)}
-            if self._url(self.backend.settings.attach_url):
-                self.handle.update(ids=self.ids, params=self.params)
+        if frame.event == "meta" and not self._rejoined:
+            self._note_ids(loads_or_text(frame.data))
         self.answered.set()
-        step = progress_of(body) if frame.event == "progress" else None
+        if not self.handle:
+            return True
+        step = progress_of(loads_or_text(frame.data)) if frame.event == "progress" else None
         mark = hash((step.node, step.completed) if step else (frame.event, frame.data))
-        if self._rejoined and mark in self._seen:
+        if step and not self._advance(step) and self._rejoined:
             return False
-        if step and self.handle:
-            # The marks are lost when another node adopts the run; the step is not.
-            count, node = self.handle.get("step", (-1, ""))
-            if self._rejoined and (
-                step.completed < count or [count, node] == [step.completed, step.node]
-            ):
-                return False
-            self.handle["step"] = [step.completed, step.node]
-        if self.handle:
-            self._seen.add(mark)
+        if self._replayable[mark]:
+            self._replayable[mark] -= 1
+            return False
+        self._seen[mark] += 1
+        return True
+
+    def _note_ids(self, meta: object) -> None:
+        if isinstance(meta, dict):
+            self.ids |= {name: as_text(meta[name])[:256] for name in _IDS if meta.get(name)}
+        if self._url(self.backend.settings.attach_url):
+            self.handle.update(ids=self.ids, params=self.params)
+        if self._can_stop:
+            self._until_named.shield = False
+
+    def _advance(self, step: Progress) -> bool:
+        """False for a step that is not new. This much is known to a node that adopts the run."""
+        count, nodes = self.handle.get("step", (-1, []))
+        if step.completed < count or (step.completed == count and step.node in nodes):
+            return False
+        tied = nodes[-_MOST_TIED_NODES:] if step.completed == count else []
+        self.handle["step"] = [step.completed, [*tied, step.node]]
         return True

@@ -1,14 +1,15 @@
 """Mode `forward`: the application's own endpoint says who is logged in."""
 
-from typing import Any
-
 from gateway.config.settings import Auth
 from gateway.protocols.jsontext import loads_or_text
 from gateway.upstream.client import Client
 from gateway.web.asgi import Request
 from gateway.web.auth.base import Remembered, ask, unauthorized, unavailable
+from gateway.web.fields import dig
 
 _APPLICATION = "The login check (auth.url)"
+# These say nothing of the login. Frameworks also refuse one with 400, 403, 419 or 422.
+_OUT_OF_ORDER = (404, 405, 408, 429)
 
 
 class Forward:
@@ -28,12 +29,10 @@ class Forward:
             return owner
         headers["x-request-id"] = request.notes["request_id"]
         status, body = await ask(self._transport, self._url, headers, _APPLICATION)
-        if status >= 400 and status not in (401, 403):
+        if status >= 500 or status in _OUT_OF_ORDER:
             raise unavailable(_APPLICATION)
         # Many applications answer a visitor who is not logged in with 200 and no user.
-        value: Any = loads_or_text(body) if status < 300 else None
-        for name in self._settings.owner_field.split("."):
-            value = value.get(name) if isinstance(value, dict) else None
+        value = dig(loads_or_text(body), self._settings.owner_field) if status < 300 else None
         if type(value) not in (str, int) or value == "":
             raise unauthorized(
                 "Log in again: the application did not name a user (auth.owner_field)."

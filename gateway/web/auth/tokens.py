@@ -1,7 +1,6 @@
 """Mode `jwt`."""
 
 import time
-from contextlib import suppress
 from math import inf
 from typing import Any
 
@@ -18,8 +17,10 @@ from gateway.web.auth.base import Remembered, ask, unauthorized, unavailable
 _SHARED = ["HS256", "HS384", "HS512"]
 _PUBLIC = [f"{kind}{bits}" for kind in ("RS", "PS", "ES") for bits in (256, 384, 512)] + ["EdDSA"]
 _KEYS_FRESH = 300
+_KEYS_RETRY = 30
 # Unknown key ids must not let a caller have the keys fetched at will.
-_KEYS_PAUSE = 5
+_KEYS_PAUSE = 1
+_ISSUER = "The server of auth.jwks_url"
 # An issuer's clock may be ahead of ours. Expiry gets no such allowance.
 _SKEW = 30
 
@@ -33,7 +34,7 @@ class Tokens:
     async def __call__(self, request: Request) -> str:
         scheme, _, token = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer":
-            token = request.cookies.get(self._settings.cookie or "", "")
+            token = request.cookies.get(name, "") if (name := self._settings.cookie) else ""
         if not (token := token.strip()):
             raise unauthorized("Send a token, as `Authorization: Bearer` or in the login cookie.")
         if owner := self._verified.get(token):
@@ -77,28 +78,36 @@ class _Keys:
         self._url = url
         self._transport = http.transport(url)
         self._keys: dict[str | None, Any] = {}
-        self._fetched_at = self._tried_at = -inf
+        self._tried_at = self._stale_at = -inf
+        self._reachable = False
         self._lock = trio.Lock()
 
     async def find(self, key_id: str | None) -> Any:
-        stale = trio.current_time() - self._fetched_at > _KEYS_FRESH
-        if key_id not in self._keys or (stale and not self._lock.locked()):
+        now = trio.current_time()
+        if key_id not in self._keys or (now > self._stale_at and not self._lock.locked()):
             async with self._lock:
-                if trio.current_time() - self._tried_at > (_KEYS_PAUSE if self._keys else 0.5):
-                    with suppress(Refusal, ValueError, jwt.PyJWTError, AttributeError, TypeError):
-                        await self._fetch()
-                    self._tried_at = trio.current_time()
+                # Only a fetch that began after the token came can show that its key is unknown.
+                if self._tried_at < now:
+                    await trio.sleep_until(self._tried_at + _KEYS_PAUSE)
+                    await self._refresh()
         if key_id in self._keys:
             return self._keys[key_id]
-        if self._tried_at - self._fetched_at > 0.1:
-            raise unavailable("The server of auth.jwks_url")
+        if not self._reachable:
+            raise unavailable(_ISSUER)
         raise unauthorized("The token is not signed with one of the issuer's keys.")
 
-    async def _fetch(self) -> None:
-        _, body = await ask(self._transport, self._url, {}, "The server of auth.jwks_url")
+    async def _refresh(self) -> None:
+        self._tried_at = trio.current_time()
+        try:
+            self._keys, self._reachable = await self._fetch(), True
+        except (Refusal, ValueError, jwt.PyJWTError, AttributeError, TypeError):
+            self._reachable = False
+        self._stale_at = trio.current_time() + (_KEYS_FRESH if self._reachable else _KEYS_RETRY)
+
+    async def _fetch(self) -> dict[str | None, Any]:
+        _, body = await ask(self._transport, self._url, {}, _ISSUER)
         keys = jwt.PyJWKSet.from_dict(loads(body)).keys
         signing = [key for key in keys if key.public_key_use in ("sig", None)]
-        self._keys = {key.key_id: key.key for key in signing}
-        if len(signing) == 1:
-            self._keys[None] = signing[0].key
-        self._fetched_at = trio.current_time()
+        by_id = {key.key_id: key.key for key in signing}
+        # A token need not name the issuer's only key.
+        return by_id | {None: signing[0].key} if len(signing) == 1 else by_id

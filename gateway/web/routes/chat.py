@@ -11,6 +11,7 @@ from gateway.events import Error
 from gateway.protocols.jsontext import as_text, dumps
 from gateway.protocols.native import DONE
 from gateway.runs.start import Start
+from gateway.upstream.driver import Source
 from gateway.web import shapes
 from gateway.web.asgi import current_request
 from gateway.web.bodies import json_response
@@ -18,45 +19,54 @@ from gateway.web.core import STREAM_HEADERS
 from gateway.web.problems import as_refusal, refusal_headers
 from gateway.web.routes.base import BaseRoute
 
+_ID = "conversationId"
+
 
 class ChatRoute(BaseRoute):
     def mount(self) -> None:
-        self.add("/stream", self.stream, "GET", "POST")
+        self.add(self.route.attach_path or "/stream", self.stream, "GET", "POST")
         self.add(self.route.stop_path or "/stop", self.stop, "GET", "POST")
         self.blueprint.register_error_handler(Exception, _refuse)
 
     async def stream(self, **params: str) -> Response:
         core = self.core
-        fields, conversation = await self._read(params)
+        body = await core.body()
         if cursor := core.cursor():
             return await core.follow(await core.attach(cursor.run_id), self.format, cursor)
+        fields = _fields(body, params)
+        conversation = as_text(fields.get(_ID)) or None
         if fields.get("message") in (None, ""):
             return await self._replay(conversation)
-        source = self.source(fields, params)
-        if current_request().method == "GET" or self.backend.settings.method in (None, "GET"):
-            source.query = []  # it is in the input, which goes to the upstream whole
         start = Start(
-            sources=[source], channel=conversation, on_busy=self.route.on_busy, relay=self.relay
+            sources=[self._source(body, fields, params)],
+            channel=conversation,
+            on_busy=self.route.on_busy,
+            relay=self.relay,
         )
         started = await core.start(start)
         return await core.follow(await core.attach(started.info.run_id), self.format)
 
     async def stop(self, **params: str) -> Response:
-        _, conversation = await self._read(params)
-        if conversation is None:
+        request, runs = current_request(), self.core.runs
+        await request.body  # whatever it holds must not get in the way of a stop
+        named = _fields({}, params).get(_ID) or (await self.core.body()).get(_ID)
+        if not (conversation := as_text(named)):
             raise bad_request("Name the conversation to stop in `conversationId`.")
-        runs, caller = self.core.runs, current_request().caller
-        running = await runs.running_in(caller, conversation)
+        running = await runs.running_in(request.caller, conversation)
         ours = [info for info in running if self.route.upstream in info.upstreams]
-        ended = await runs.cancel_all(caller, ours, "requested")
+        ended = await runs.cancel_all(request.caller, ours, "requested")
         return json_response(shapes.RunList([shapes.summary(info) for info in ended]))
 
-    async def _read(self, params: dict[str, str]) -> tuple[dict[str, Any], str | None]:
-        """The fields of the query and the body, and the conversation that they name."""
-        query = current_request().args.lists()
-        fields = {name: values[0] if len(values) == 1 else values for name, values in query}
-        fields |= await self.core.body()
-        return fields, as_text(params.get("conversationId") or fields.get("conversationId")) or None
+    def _source(
+        self, body: dict[str, Any], fields: dict[str, Any], params: dict[str, str]
+    ) -> Source:
+        """Query and body stay apart only on their way from one POST to another."""
+        posted = self.backend.settings.method not in (None, "GET")
+        if self.relay and posted and body:
+            return self.source(body | _named_by(params), params)
+        source = self.source(fields, params)
+        source.query = []
+        return source
 
     async def _replay(self, conversation: str | None) -> Response:
         core, caller = self.core, current_request().caller
@@ -64,6 +74,16 @@ class ChatRoute(BaseRoute):
         if not info:
             return _frames(DONE, 200, {})
         return await core.follow(await core.attach(info.run_id), self.format)
+
+
+def _fields(body: dict[str, Any], params: dict[str, str]) -> dict[str, Any]:
+    query = current_request().args.lists()
+    fields = {name: values[0] if len(values) == 1 else values for name, values in query}
+    return fields | body | _named_by(params)
+
+
+def _named_by(params: dict[str, str]) -> dict[str, str]:
+    return {_ID: params[_ID]} if _ID in params else {}
 
 
 async def _refuse(error: Exception) -> Response:
