@@ -13,6 +13,7 @@ from gateway.protocols.task import progress_of
 from gateway.templates import PART, expand
 from gateway.upstream.backend import Reply
 from gateway.upstream.driver import Driver
+from gateway.upstream.grace import with_grace
 from gateway.upstream.reading import Reading
 
 _IDS = ("run_id", "thread_id")
@@ -30,7 +31,7 @@ class TaskDriver(Driver):
         self._seen: Counter[int] = Counter()
         self._replayable: Counter[int] = Counter()
         self._rejoined = False
-        self._until_named = trio.CancelScope(shield=True)
+        self._until_named = trio.CancelScope()
         await super().guard()
 
     def prepare(self, input: Input) -> None:
@@ -48,7 +49,7 @@ class TaskDriver(Driver):
     async def stream(self) -> Complete:
         if not self.handle:
             try:
-                return await (self._submit() if self._can_stop else self._submit_shielded())
+                return await self._submit()
             except Fault as fault:
                 if fault.code != "upstream_truncated" or not self.handle:
                     raise
@@ -75,26 +76,13 @@ class TaskDriver(Driver):
         return template is None or self._url(template) is not None
 
     async def _submit(self) -> Complete:
-        return await self.read(await self.start(), self._admit)
+        async def submit() -> Complete:
+            return await self.read(await self.start(), self._admit)
 
-    async def _submit_shielded(self) -> Complete:
-        """Hanging up before the upstream has named its run would leave that run unstoppable."""
-
-        async def bound_the_shield() -> None:
-            try:
-                await trio.sleep_forever()
-            finally:
-                self._until_named.deadline = trio.current_time() + _META_GRACE
-
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(bound_the_shield)
-                with self._until_named:
-                    complete = await self._submit()
-                nursery.cancel_scope.cancel()
-        except BaseExceptionGroup as group:
-            raise group.exceptions[0] from None
-        return complete
+        if self._can_stop:
+            return await submit()
+        # Hanging up before the upstream has named its run would leave that run unstoppable.
+        return await with_grace(self._until_named, _META_GRACE, submit)
 
     async def _attach(self) -> Complete:
         url = self._url(self.backend.settings.attach_url)

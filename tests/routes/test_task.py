@@ -13,6 +13,7 @@ from tests.support import Gateway, events_of, free_port, numbered_text, parse_ss
 
 ALL = list(range(1, STEPS + 1))
 ASK = {"topic": "tides", "depth": 2}
+JSON = {"Content-Type": "application/json"}
 
 
 @pytest.fixture(scope="module")
@@ -161,9 +162,6 @@ def test_the_backends_cache_hit_is_passed_on_as_it_came(page, upstream):
     assert (response.headers["Content-Type"], response.content) == ("application/json", body)
 
 
-JSON = {"Content-Type": "application/json"}
-
-
 def test_the_routes_cache_is_off_unless_set(user, quick):
     assert [ask(user, "/api/task").cached for _ in range(2)] == [False, False]
 
@@ -248,7 +246,7 @@ def test_a_re_join_repeats_nothing_and_keeps_new_frames_that_look_like_old(user,
 
     upstream.route("/task", lambda call: (tasks.begin(call), send(call, frames), call.close()))
     upstream.route("*/stream", lambda call: send(call, [*frames, ({}, "tick"), ({}, "result")]))
-    assert ask(user, "/api/task").names == "meta progress tick progress tick result".split()  # noqa: SIM905
+    assert " ".join(ask(user, "/api/task").names) == "meta progress tick progress tick result"
 
 
 def test_a_submit_joins_a_run_whose_re_join_is_being_refused(user, tasks, upstream):
