@@ -37,6 +37,11 @@ def gateway(module_upstream):
         for name, settings in upstreams.items()
     ]
     routes.append({"path": "/c/{conversationId}", "protocol": "chat", "upstream": "chat"})
+    routes += [
+        {"path": f"/{protocol}", "protocol": protocol, "upstream": "posted"}
+        for protocol in ("ai-sdk", "ag-ui", "openai")
+    ]
+    routes.append({"path": "/job", "protocol": "task", "upstream": "posted"})
     config = {"auth": AUTH, "upstreams": upstreams, "routes": routes}
     with Gateway(config | {"server": {"log_level": "debug"}}, MODES[0]) as gateway:
         yield gateway
@@ -150,7 +155,13 @@ def conversations(call):
 
 def entry_points(name):
     ask = {"conversationId": name, "message": "hi"}
+    said = {"role": "user", "id": "m", "content": "hi"}
+    parts = {"role": "user", "id": "m", "parts": [{"type": "text", "text": "hi"}]}
     return [
+        ("POST", "/job", {}, ask),
+        ("POST", "/ai-sdk", {}, {"id": name, "messages": [parts]}),
+        ("POST", "/ag-ui", {}, {"threadId": name, "runId": "r", "messages": [said]}),
+        ("POST", "/openai/chat/completions", {}, {"conversationId": name, "messages": [said]}),
         ("GET", "/chat/stream", ask, None),
         ("POST", "/chat/stream", {}, ask),
         ("GET", "/posted/stream", ask, None),

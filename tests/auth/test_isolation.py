@@ -7,14 +7,13 @@ sent by the owner, to show that it would have read or stopped something.
 import contextlib
 import json
 import uuid
+from unittest.mock import Mock
 
 import httpx
 import pytest
 
 from gateway.config.loading import load
 from gateway.upstream.backend import Backend
-from gateway.upstream.client import open_client
-from gateway.web.asgi import Traffic
 from gateway.web.core import Core
 from gateway.web.routes import ROUTES
 from gateway.web.site import create_site
@@ -95,13 +94,12 @@ def config(upstream):
     return {"auth": AUTH, "server": server, "upstreams": upstreams, "routes": routes}
 
 
-async def test_the_table_has_a_row_for_every_endpoint(upstream, tmp_path):
+def test_the_table_has_a_row_for_every_endpoint(upstream, tmp_path):
     (tmp_path / "runwire.toml").write_text(to_toml(config(upstream)))
     settings = load(tmp_path / "runwire.toml")
-    async with open_client(tuned=False) as http:
-        backends = {n: Backend(n, up, settings.limits, http) for n, up in settings.upstreams.items()}
-        core = Core(settings, None, None, backends)
-        urls = create_site(core, http, Traffic(settings.limits, logged=False)).url_map
+    idle = Mock()  # the application is only built, and serves nothing
+    backends = {n: Backend(n, up, settings.limits, idle) for n, up in settings.upstreams.items()}
+    urls = create_site(Core(settings, idle, idle, backends), idle, idle).url_map
     adapter = urls.bind("http", "localhost")
     rows = [(method, path.partition("?")[0]) for _, method, path, _ in TABLE]
     tried = {
@@ -170,7 +168,9 @@ def live_runs(client):
 
 
 @pytest.mark.parametrize(("run", "method", "path", "status"), TABLE)
-def test_only_the_owner_reads_starts_or_stops_anything(gateway, upstream, run, method, path, status):
+def test_only_the_owner_reads_starts_or_stops_anything(
+    gateway, upstream, run, method, path, status
+):
     ann, bob, names = new_user(gateway), new_user(gateway), {"thread": uuid.uuid4()}
     serve_backends(upstream, ann.name)
     start_path, start_body = STARTS[run]

@@ -28,5 +28,7 @@ def test_a_documented_configuration_loads(place, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("protocol", ["chat", "task", "langgraph", "ai-sdk", "ag-ui", "openai"])
 def test_each_route_has_a_page_with_a_whole_configuration(protocol):
-    own = [text for place, text in CONFIGS.items() if place.startswith(f"docs/routes/{protocol}.md")]
+    own = [
+        text for place, text in CONFIGS.items() if place.startswith(f"docs/routes/{protocol}.md")
+    ]
     assert any(f'protocol = "{protocol}"' in text for text in own)
