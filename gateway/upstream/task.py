@@ -1,5 +1,6 @@
 """The driver of `task` upstreams, which can re-join by `attach_url` and stop by `cancel_url`."""
 
+import zlib
 from collections import Counter
 
 import trio
@@ -132,8 +133,9 @@ class TaskDriver(Driver):
     def _advance(self, step: Progress) -> bool:
         """False for a step that is not new. This much is known to a node that adopts the run."""
         count, nodes = self.handle.get("step", (-1, []))
-        if step.completed < count or (step.completed == count and step.node in nodes):
+        node = zlib.crc32(step.node.encode(errors="replace"))  # the handle holds no content
+        if step.completed < count or (step.completed == count and node in nodes):
             return False
         tied = nodes[-_MOST_TIED_NODES:] if step.completed == count else []
-        self.handle["step"] = [step.completed, [*tied, step.node]]
+        self.handle["step"] = [step.completed, [*tied, node]]
         return True

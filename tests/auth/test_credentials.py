@@ -1,15 +1,17 @@
-"""What a backend is told about its caller, and what is kept from logs and events."""
+"""What a backend is told about its caller, and what is kept from logs, events and the store."""
 
 import json
+import socket
 import threading
 import uuid
+from itertools import takewhile
 
 import pytest
 
 from gateway.upstream.secrets import scrub, secrets_in
 from tests.auth.logins import AUTH, bearer, new_user
 from tests.routes.backends import ChatBackend, TaskBackend, progress, task_upstream
-from tests.support import MODES, Gateway, wait_until
+from tests.support import Gateway, wait_until
 
 API_KEY, URL_KEY, SESSION = "sk-configured-12345", "in-the-url-12345", "s%3Asession/value.12345"
 
@@ -43,7 +45,7 @@ def gateway(module_upstream):
     ]
     routes.append({"path": "/job", "protocol": "task", "upstream": "posted"})
     config = {"auth": AUTH, "upstreams": upstreams, "routes": routes}
-    with Gateway(config | {"server": {"log_level": "debug"}}, MODES[0]) as gateway:
+    with Gateway(config | {"server": {"log_level": "debug"}}, "redis") as gateway:
         yield gateway
 
 
@@ -90,6 +92,22 @@ def test_a_channel_opened_long_ago_does_not_bring_back_its_old_credentials(user,
     assert attach.headers["Authorization"] == fresh["Authorization"]
 
 
+@pytest.fixture
+def stored(gateway):
+    """Gives every command that the gateway's Redis has had since the test began."""
+    address = "127.0.0.1", gateway.redis.port
+    with socket.create_connection(address, 20) as monitor, monitor.makefile("rb") as lines:
+        monitor.sendall(b"MONITOR\r\n")
+        assert next(lines) == b"+OK\r\n"
+
+        def commands():
+            with socket.create_connection(address, 20) as other:
+                other.sendall(b"ECHO that-is-all\r\n")
+                return b"".join(takewhile(lambda line: b"that-is-all" not in line, lines)).decode()
+
+        yield commands
+
+
 def echo(call):
     """All that it was sent, also as PHP would write it."""
     text = json.dumps({"target": call.target, "headers": dict(call.headers), "sid": SESSION})
@@ -113,8 +131,8 @@ ECHOES = {
 
 @pytest.mark.parametrize("how", ECHOES)
 @pytest.mark.parametrize("path", ["/trusted/stream", "/task"])
-def test_credentials_that_a_backend_echoes_reach_no_event_and_no_log(
-    gateway, user, upstream, path, how
+def test_credentials_that_a_backend_echoes_reach_no_event_log_or_store(
+    gateway, user, upstream, stored, path, how
 ):
     upstream.route("*", ECHOES[how])
     token = user.headers["Authorization"].removeprefix("Bearer ")
@@ -122,9 +140,11 @@ def test_credentials_that_a_backend_echoes_reach_no_event_and_no_log(
     [run] = user.get("/v1/runs").json()["runs"]
     seen += "".join(user.get(f"/v1/runs/{run['run_id']}{end}").text for end in ("", "/events"))
     wait_until(lambda: f"{run['run_id']}/events" in gateway.output, "the last log line")
+    kept = stored()
     assert "[redacted]" in seen
+    assert "[redacted]" in kept
     for secret in (token, API_KEY, URL_KEY, "value.12345"):
-        assert secret not in seen + gateway.output
+        assert secret not in seen + gateway.output + kept
     assert "private" not in gateway.output
 
 

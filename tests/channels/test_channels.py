@@ -187,6 +187,17 @@ def test_expiry_and_a_restart_give_gaps_and_the_channel_goes_on(upstream, gates)
                 assert (next(stream).type, stream.run_id) == ("meta", later)
 
 
+def test_a_cursor_from_before_the_channel_was_rebuilt_repeats_no_run_that_survived(user):
+    runs = [whole_run(user) for _ in range(3)]
+    with follow(user) as stream:
+        mark, epoch, *rest = stream.until(end_of(runs[1])).id.split(".")
+    with follow(user, ".".join([mark, f"{int(epoch, 16) ^ 1:08x}", *rest])) as stream:
+        after_gap = next(stream).id
+    assert gaps(stream.frames) == [None]
+    with follow(user, after_gap) as stream:
+        assert stream.run_id == runs[2]
+
+
 def test_a_cursor_from_anywhere_else_is_400(gateway, user):
     def cursor_of(user, name):
         whole_run(user, name)
