@@ -31,6 +31,9 @@ class JsonRelay(Relay):
         out.append(sse.encode(data, frame.event))
 
     def end(self, error: Error | None, complete: Complete, out: list[bytes]) -> None:
-        unfinished = complete.status in ("failed", "cancelled")
-        if unfinished and not self.tells(obj(loads_or_text(self._last))):
+        if complete.status not in ("failed", "cancelled"):
+            return
+        # If the gateway failed the run, at a size limit say, the last frame may not be stored.
+        theirs = complete.status == "cancelled" or complete.reason == "upstream_error"
+        if not (theirs and self.tells(obj(loads_or_text(self._last)))):
             out.append(self.ending(error, complete))

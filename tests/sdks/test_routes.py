@@ -229,3 +229,11 @@ def test_an_idempotency_key_joins_an_openai_run(client, upstream):
     headers = {"Idempotency-Key": "k"}
     first, again = (body_of(send(client, "openai", "chat", headers=headers)) for _ in range(2))
     assert (first, len(stage.calls)) == (again, 1)
+
+
+def test_a_last_frame_that_is_too_large_to_keep_is_no_success(upstream):
+    frames = [*script("ag-ui").opening, typed("RUN_FINISHED", result="x" * 50_000)]
+    Stage(upstream, "ag-ui").play(lambda call: call.send(b"".join(frames)))
+    settings = config(upstream, [("ag-ui", "ag-ui")]) | {"limits": {"run_bytes": 20_000}}
+    with Gateway(settings) as gateway:
+        assert send(gateway.client, "ag-ui", "ag-ui").finish()[-1].json["code"] == "too_large"
