@@ -14,7 +14,7 @@ from gateway.config.loading import place_demo
 from gateway.config.settings import Config
 from gateway.errors import Refusal
 from gateway.logs import log
-from gateway.runs.service import Runs
+from gateway.runs.node import Node
 from gateway.store import memory
 from gateway.store.base import Store
 from gateway.upstream.backend import Backend
@@ -63,21 +63,21 @@ async def serve(config: Config) -> None:
                 name: Backend(name, upstream, config.limits, http)
                 for name, upstream in config.upstreams.items()
             }
-            runs = Runs(config, store, backends, nursery)
-            core = Core(config, store, runs, backends)
+            node = Node(config, store, backends, nursery)
+            core = Core(node)
             traffic = Traffic(config.limits, logged=True)
             nursery.start_soon(server.serve, create_site(core, http, traffic))
             if settings.admin_bind:
                 nursery.start_soon(_listen(settings.admin_bind, config).serve, create_admin(core))
             nursery.start_soon(send_heartbeats, traffic.writers, settings.heartbeat)
             nursery.start_soon(metrics.measure_loop_lag)
-            metrics.LIVE_RUNS.set_function(lambda: len(runs.live))
+            metrics.LIVE_RUNS.set_function(lambda: len(node.live))
             metrics.READERS.set_function(lambda: len(traffic.writers))
             metrics.STORED_BYTES.set_function(lambda: store.stored_bytes)
             _tune_collector()
             routes = [route.path for route in config.routes]
             log.info("serving", url=server.url, version=__version__, routes=routes)
-            await _drain_on_signal(signals, runs)
+            await _drain_on_signal(signals, node)
             await _see_readers_off(server, traffic)
             nursery.cancel_scope.cancel()
     log.info("stopped")
@@ -113,10 +113,10 @@ def _tune_collector() -> None:
     gc.set_threshold(10_000, 10, 100)
 
 
-async def _drain_on_signal(signals: AsyncIterator[int], runs: Runs) -> None:
+async def _drain_on_signal(signals: AsyncIterator[int], node: Node) -> None:
     """A second signal ends the wait. Ctrl-C does not wait at all."""
     first = await anext(signals)
-    log.info("draining", live_runs=len(runs.live))
+    log.info("draining", live_runs=len(node.live))
     if first == signal.SIGTERM:
         async with trio.open_nursery() as nursery:
 
@@ -125,9 +125,9 @@ async def _drain_on_signal(signals: AsyncIterator[int], runs: Runs) -> None:
                 nursery.cancel_scope.cancel()
 
             nursery.start_soon(hurry)
-            await runs.drain()
+            await node.drain()
             nursery.cancel_scope.cancel()
-    await runs.shut_down()
+    await node.shut_down()
 
 
 async def _see_readers_off(server: Server, traffic: Traffic) -> None:

@@ -1,6 +1,7 @@
 """One live run: its sources side by side, and the one place that ends it."""
 
 import time
+from typing import Any
 
 import trio
 
@@ -13,6 +14,7 @@ from gateway.logs import log, log_crash
 from gateway.protocols.base import Relay
 from gateway.runs.journal import Journal
 from gateway.runs.pump import Ending, Pump
+from gateway.runs.start import rfc3339
 from gateway.store.base import Writer
 from gateway.upstream.driver import Driver
 
@@ -23,6 +25,8 @@ class Run:
     ) -> None:
         self.drivers = drivers
         self.quota = caller.quota
+        #: Goes into `meta`.
+        self.client: dict[str, Any] | None = None
         #: Set once the end is in the store, or the run has been let go.
         self.done = trio.Event()
         self._config = config
@@ -31,13 +35,15 @@ class Run:
         self._pumps = [Pump(driver) for driver in drivers]
         self._ending: Ending | None = None
 
-    def begin(self, writer: Writer, meta: Meta | None) -> None:
+    def begin(self, writer: Writer) -> None:
         self.info = writer.info
         self.writer = writer
         self._journal = Journal(writer, self._config.limits.run_bytes)
         if len(self.drivers) == 1:
             self.info.handle = self.drivers[0].handle
-        if meta:
+        if not writer.held[0]:
+            info = self.info
+            meta = Meta(info.run_id, info.thread_id, rfc3339(info.started_at), self.client)
             self._journal.note([meta])
 
     def pumping(self) -> list[Pump]:

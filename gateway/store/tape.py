@@ -9,6 +9,7 @@ from typing import Literal
 # have been shown already, with other frames.
 _RESERVED = 10**14
 _CLOSING_FRAMES = 10**5
+_SMALL = 1 << 17
 
 
 class Signal:
@@ -48,7 +49,7 @@ class Tape(Signal):
         super().__init__()
         self.data = bytearray()
         #: ends[n] is the offset that follows frame n, counting from 1.
-        self.ends = array("Q", (0,))
+        self.ends = array("I", (0,))
         self.state: Literal["open", "done", "broken"] = "open"
         #: If the store lost the run's tail: how many frames it kept. The rest close the run.
         self.cut: int | None = None
@@ -81,12 +82,16 @@ class Tape(Signal):
         """Adds frames and tells the listeners. Gives the number of bytes added."""
         data = self.data
         before = len(data)
+        if before >> 31 and self.ends.typecode == "I":
+            self.ends = array("Q", self.ends)
         for frame in frames:
             data += frame
             self.ends.append(len(data))
         if last:
-            # Copies drop the room that was kept for growth.
-            self.data, self.ends, self.state = data[:], self.ends[:], "done"
+            self.state = "done"
+            # Copies drop the room that was kept for growth. A large tape's was never touched.
+            if len(data) < _SMALL:
+                self.data, self.ends = data[:], self.ends[:]
         for listener in self.listeners:
             listener()
         return len(data) - before

@@ -5,16 +5,15 @@ from typing import Any
 from quart import Response
 
 from gateway import metrics
-from gateway.config.settings import Config
 from gateway.ids import Cursor, parse_cursor
 from gateway.protocols.base import Format
 from gateway.runs.feeds import CompactFeed, Feed, TapeFeed, position_of
+from gateway.runs.node import Node
 from gateway.runs.quota import Quota
-from gateway.runs.service import Runs, Started
+from gateway.runs.service import Runs
 from gateway.runs.start import Start
-from gateway.store.base import Store
+from gateway.runs.starter import Started, Starter
 from gateway.store.log import Log
-from gateway.upstream.backend import Backend
 from gateway.upstream.driver import Driver
 from gateway.web.asgi import FeedResponse, current_request, until_disconnect
 from gateway.web.bodies import no_content, read_object
@@ -25,13 +24,13 @@ STREAM_HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering"
 class Core:
     """Its methods act for the current request and its caller, and raise Refusal."""
 
-    def __init__(
-        self, config: Config, store: Store, runs: Runs, backends: dict[str, Backend]
-    ) -> None:
-        self.config = config
-        self.store = store
-        self.runs = runs
-        self.backends = backends
+    def __init__(self, node: Node) -> None:
+        self.node = node
+        self.config = config = node.config
+        self.store = node.store
+        self.backends = node.backends
+        self.runs = Runs(node)
+        self._starter = Starter(node, self.runs)
         self._readers = Quota("open streams", "limits.owner_readers", config.limits.owner_readers)
 
     async def body(self) -> dict[str, Any]:
@@ -58,7 +57,7 @@ class Core:
         start.request_bytes = request.notes.get("bytes", 0) + len(request.query_string)
         if start.idempotency_key is None:
             start.idempotency_key = request.headers.get("Idempotency-Key") or None
-        started = await self.runs.start(request.caller, start)
+        started = await self._starter.start(request.caller, start)
         request.notes["run_id"] = started.info.run_id
         return started
 

@@ -33,8 +33,7 @@ def create_site(core: Core, http: Client, traffic: Traffic) -> QuartTrio:
     guarded = [Api(core).blueprint()]
     for number, route in enumerate(config.routes):
         guarded.append(Blueprint(f"route{number}", __name__))
-        if route.protocol in ROUTES:
-            ROUTES[route.protocol](guarded[-1], route, core)
+        ROUTES[route.protocol](guarded[-1], route, core)
     if config.auth.mode == "local":  # elsewhere, metrics are on `admin_bind` alone
         guarded.append(Blueprint("metrics", __name__))
         guarded[-1].get("/metrics")(admin.metrics_page)
@@ -76,7 +75,7 @@ def _install_status(app: QuartTrio, core: Core) -> None:
 
     @app.get("/readyz")
     async def readiness() -> Response:
-        if core.runs.draining:
+        if core.node.draining:
             raise Refusal(503, "shutdown", "This node is shutting down.")
         if not core.store.ready:
             raise Refusal(503, "store_unavailable", "The store cannot be reached.")

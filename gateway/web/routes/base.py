@@ -9,7 +9,7 @@ from quart_trio.wrappers import TrioResponse
 from gateway.config.settings import Route
 from gateway.errors import Fault
 from gateway.protocols import FORMATS, translate
-from gateway.runs.service import Started
+from gateway.runs.starter import Started
 from gateway.templates import PART
 from gateway.upstream.backend import Reply
 from gateway.upstream.driver import Driver, Source

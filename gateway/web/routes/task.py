@@ -15,8 +15,9 @@ from gateway import sse
 from gateway.errors import Fault, Refusal
 from gateway.ids import Cursor, id_pattern, is_run_id
 from gateway.protocols.task import meta_frame
-from gateway.runs.service import Started, gone
+from gateway.runs.service import gone
 from gateway.runs.start import Start, digest, rfc3339
+from gateway.runs.starter import Started
 from gateway.store.log import Log, RunInfo
 from gateway.upstream.driver import Driver, Source
 from gateway.web import shapes
