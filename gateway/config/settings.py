@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from gateway.protocols.jsontext import MOST_DEPTH
+
 # TOML has `inf`, which timers, socket options and Redis cannot take.
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
 SecondsOrZero = Annotated[float, Meta(ge=0, le=10**9)]
@@ -60,7 +62,7 @@ class Limits(Struct, kw_only=True):
     owner_readers: Count = 2_000
     channel_runs: Count = 100
     sources: Count = 32
-    json_depth: Annotated[int, Meta(gt=0, le=500)] = 128
+    json_depth: Annotated[int, Meta(gt=0, le=MOST_DEPTH)] = 128
     json_values: Count = 1_000_000
 
 

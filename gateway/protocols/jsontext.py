@@ -1,5 +1,6 @@
 """JSON as real backends write it."""
 
+import gc
 import json
 from typing import Any, TypeVar
 
@@ -9,6 +10,10 @@ T = TypeVar("T")
 
 ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 _encode = msgspec.json.Encoder().encode
+
+# Python's own limit depends on its version and on the stack, so what it lets a pump read can
+# still be too deep for a reader's encoder.
+MOST_DEPTH = 256
 
 
 def parse(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
@@ -28,8 +33,18 @@ def parse(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
         return value
 
 
-def loads(data: bytes) -> Any:
-    return parse(data, ANY)
+def loads(data: bytes, most_depth: int = MOST_DEPTH) -> Any:
+    """Raises ValueError, or RecursionError for lists and objects nested past `most_depth`."""
+    value = parse(data, ANY)
+    if len(data) > 2 * most_depth:
+        level = [value]
+        for _ in range(most_depth):
+            # All that these lists and dicts hold, without a loop in Python.
+            if not (level := gc.get_referents(*level)):
+                break
+        if any(type(item) in (dict, list) for item in level):
+            raise RecursionError
+    return value
 
 
 def loads_or_text(data: bytes) -> Any:

@@ -71,7 +71,7 @@ class Exchange(httpx.AsyncByteStream):
             if size > _HEAD_BYTES:
                 raise httpx.RemoteProtocolError("its response head is too large")
             if self._error and not self.status:
-                raise self._error
+                raise self._take_error()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         while True:
@@ -82,7 +82,7 @@ class Exchange(httpx.AsyncByteStream):
             if self._complete:
                 return
             if self._error:
-                raise self._error
+                raise self._take_error()
             self._parse(await self._receive())
 
     async def push(self, sink: Sink) -> None:
@@ -97,8 +97,7 @@ class Exchange(httpx.AsyncByteStream):
                 self._sink = None
                 self._poller.unwatch(self.sock)
         if self._error:
-            error, self._error = self._error, None
-            raise error
+            raise self._take_error()
 
     async def aclose(self) -> None:
         if self._closed:
@@ -131,6 +130,12 @@ class Exchange(httpx.AsyncByteStream):
             pass
         self.discard()
         return None
+
+    def _take_error(self) -> Exception:
+        """Kept here or in a local, it would hold its traceback's buffers until a collection."""
+        error, self._error = self._error, None
+        assert error
+        return error
 
     async def _receive(self) -> bytes:
         try:

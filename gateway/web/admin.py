@@ -1,5 +1,6 @@
 """The operator's application on `admin_bind`: metrics, and anyone's runs without their content."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -18,6 +19,8 @@ from gateway.web.asgi import Traffic, adapt, current_request
 from gateway.web.bodies import json_response
 from gateway.web.core import Core
 
+_ADDRESS = re.compile(r"(localhost|[0-9.]+|\[[0-9a-f:.]+\])(:[0-9]+)?", re.IGNORECASE)
+
 
 async def metrics_page() -> Response:
     return TrioResponse(generate_latest(), content_type=CONTENT_TYPE_LATEST)
@@ -31,9 +34,14 @@ def create_admin(core: Core) -> QuartTrio:
     @app.before_request
     async def refuse_pages() -> None:
         # Nobody logs in here, so a page in an operator's browser must not get to use the port.
-        headers = current_request().headers
+        request = current_request()
+        headers = request.headers
         if "Origin" in headers or headers.get("Sec-Fetch-Site", "none") != "none":
             raise Refusal(403, "cross_site", "The admin port does not serve web pages' requests.")
+        # A page whose own name was pointed at this address sends neither of those headers.
+        if request.path != "/metrics" and not _ADDRESS.fullmatch(headers.get("Host", "localhost")):
+            message = "Reach the admin port by its IP address or as localhost, not by a name."
+            raise Refusal(403, "cross_site", message)
 
     @app.get("/v1/runs")
     async def list_runs() -> Response:

@@ -6,45 +6,63 @@ import trio
 from quart import Response
 from quart_trio.wrappers import TrioResponse
 
-from gateway.errors import bad_request
+from gateway.config.settings import Limits
+from gateway.errors import Refusal, bad_request
 from gateway.protocols.jsontext import dumps, loads
 from gateway.sse import BOM
 from gateway.web.asgi import Request
 
-_STEP = 20_000
+# Bytes that are scanned between turns for other tasks.
+_SCAN = 1 << 18
 
 
-async def read_object(request: Request, most_depth: int) -> tuple[dict[str, Any], int]:
+async def read_object(request: Request, limits: Limits) -> tuple[dict[str, Any], int]:
     """The body as a JSON object, and its size. No body is an empty object."""
     data: bytes = await request.body
-    too_deep = bad_request(f"The JSON is nested deeper than {most_depth} (limits.json_depth).")
-    try:
-        body = loads(data.removeprefix(BOM)) if data and not data.isspace() else {}
-    except RecursionError:
-        raise too_deep from None
-    except ValueError as error:
-        raise bad_request(f"The body is not JSON: {error}.") from None
+    if len(data) >= limits.total_bytes:  # the store's 503 would have it sent again, in vain
+        raise Refusal(413, "too_large", "The body is larger than limits.total_bytes.")
+    if await _more_values_than(data, limits.json_values):
+        message = f"The JSON has more than {limits.json_values} values (limits.json_values)."
+        raise Refusal(413, "too_large", message)
+    body = _parse(data, limits.json_depth) if data and not data.isspace() else {}
     if not isinstance(body, dict):
         raise bad_request("The body must be a JSON object.")
-    if len(data) > 2 * most_depth and await _deeper_than(body, most_depth):
-        raise too_deep
     return body, len(data)
 
 
-async def _deeper_than(value: Any, most: int) -> bool:
-    level, seen = [value], 0
-    for _ in range(most):
-        inner: list[Any] = []
-        for container in level:
-            items = container.values() if type(container) is dict else container
-            inner += [item for item in items if type(item) in (dict, list)]
-            seen += 1 + len(items)
-            if seen > _STEP:
-                seen = 0
-                await trio.lowlevel.checkpoint()
-        if not (level := inner):
-            return False
-    return True
+def _parse(data: bytes, most_depth: int) -> Any:
+    try:
+        if not data.isascii():
+            data.decode()  # the parser is lenient, and would change a caller's text in silence
+        return loads(data.removeprefix(BOM), most_depth)
+    except RecursionError:
+        message = f"The JSON is nested deeper than {most_depth} (limits.json_depth)."
+        raise bad_request(message) from None
+    except UnicodeDecodeError:
+        raise bad_request("The body is not UTF-8. Send JSON in UTF-8, uncompressed.") from None
+    except ValueError as error:
+        raise bad_request(f"The body is not JSON: {error}.") from None
+
+
+async def _more_values_than(data: bytes, most: int) -> bool:
+    """Counts without parsing, since `[[],[],...` takes 25 times its size once it is parsed."""
+    if len(data) <= most or _marks(data) <= most:
+        return False
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    count = in_string = 0
+    for at in range(0, len(data), _SCAN):
+        await trio.lowlevel.checkpoint()
+        parts = data[at : at + _SCAN].split(b'"')
+        count += _marks(b"".join(parts[in_string::2]))
+        if count > most:
+            return True
+        in_string = (in_string + len(parts) - 1) % 2
+    return False
+
+
+def _marks(data: bytes) -> int:
+    """Outside strings, one of these comes before each value but the outermost."""
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
 
 
 def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

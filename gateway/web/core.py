@@ -35,7 +35,7 @@ class Core:
 
     async def body(self) -> dict[str, Any]:
         request = current_request()
-        body, request.notes["bytes"] = await read_object(request, self.config.limits.json_depth)
+        body, request.notes["bytes"] = await read_object(request, self.config.limits)
         return body
 
     def cursor(self, after: bool = False) -> Cursor | None:
