@@ -43,7 +43,7 @@ class Script:
 
 
 def config(urls, **settings):
-    """For each name, an upstream and its route at /NAME, and one with `nodes` at /NAME-task."""
+    """For each name, the `langgraph` route /NAME, and /NAME-task, /NAME-chat and /NAME-ag-ui."""
     upstreams, routes = {}, []
     for name, url in urls.items():
         upstream = upstreams[name] = {"dialect": "langgraph", "url": url, **settings}
@@ -54,6 +54,7 @@ def config(urls, **settings):
             {"path": f"/{name}", "protocol": "langgraph", "upstream": name},
             {"path": f"/{name}-task", "protocol": "task", "upstream": f"{name}-task"},
             {"path": f"/{name}-chat", "protocol": "chat", "upstream": f"{name}-chat"},
+            {"path": f"/{name}-ag-ui", "protocol": "ag-ui", "upstream": f"{name}-chat"},
         ]
     return {"upstreams": upstreams, "routes": routes}
 

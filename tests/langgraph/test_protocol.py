@@ -234,6 +234,31 @@ def test_missed_events_that_are_gone_fail_the_run(gateway, scripted, upstream, s
     assert len(upstream.calls_to("/threads/t/runs/stream")) == 1
 
 
+@pytest.mark.parametrize(("cut", "status"), [(False, "completed"), (True, "failed")])
+def test_a_server_without_ids_is_believed_only_after_a_proper_close(gateway, scripted, cut, status):
+    def run(call):  # nor does it send a Location
+        for name, data in (METADATA, token("a")):
+            call.event(data, name)
+        if cut:
+            call.close()
+
+    scripted.status = "success"
+    scripted.on_start(run)
+    frames = gateway.client.start("lg", ask(thread_id="t")).finish()
+
+    assert (text_of(frames), events_of(frames)[-1]["status"]) == ("a", status)
+
+
+def test_a_native_run_can_be_read_in_the_langgraph_format(gateway, scripted):
+    scripted.frames = [METADATA, token("a"), ("error", {"error": "E", "message": "broke"})]
+    scripted.on_start(scripted.send)
+    run_id = gateway.client.submit("lg", ask(thread_id="t")).json()["run_id"]
+    frames = gateway.client.follow(run_id, format="langgraph").finish()
+
+    assert (said(frames), names(frames)[-2:]) == ("a", ["error", "end"])
+    assert frames[-2].json == {"error": "upstream_error", "message": "The graph failed: broke"}
+
+
 def test_a_stream_that_stays_open_after_its_run_is_ended_by_the_status(gateway, scripted):
     scripted.frames, scripted.status = [METADATA, token("a")], "timeout"
     scripted.on_start(lambda call: (scripted.send(call), call.stall()))

@@ -87,6 +87,20 @@ def test_a_chat_route_keeps_its_conversation_in_one_thread(client, aegra):
     assert events_of(turns[1], "tool_start")[0]["toolCallId"] == "call-5"  # after five messages
 
 
+def test_a_client_that_resends_its_history_does_not_double_the_thread(client, aegra):
+    thread, messages = new_thread(), []
+    for turn in "12":
+        messages.append({"id": f"q{turn}", "role": "user", "content": "hi"})
+        body = {"threadId": thread, "runId": new_thread(), "messages": messages}
+        events = events_of(client.sse("POST", "/aegra-ag-ui", json=body).finish())
+        answer = "".join(e["delta"] for e in events if e["type"] == "TEXT_MESSAGE_CONTENT")
+        assert (answer, events[-1]["type"]) == (numbered_text(5), "RUN_FINISHED")
+        messages.append({"id": f"a{turn}", "role": "assistant", "content": answer})
+
+    kinds = [message["type"] for message in aegra.values(thread)["messages"]]
+    assert kinds == ["human", "ai", "tool", "ai"] * 2
+
+
 def test_an_interrupt_waits_for_a_person_and_is_resumed(client, server):
     first = events_of(client.start(server.kind, job({"steps": []}, "approval")).finish())
     assert [event["type"] for event in first] == ["meta", "custom", "complete"]

@@ -74,8 +74,13 @@ class Follower(Driver):
         """A finished run is joined too: a proxy can make a cut look like a proper close."""
         seam, run_id = self._seam, self.ids["run_id"]
         status = await self.thread.status(run_id)
+        if status in LIVE and not seam.resumable:
+            await trio.sleep(_SILENCE)  # the status may lag behind the close, and is all there is
+            status = await self.thread.status(run_id)
         over, before = status not in LIVE, seam.count
         self.working = not over
+        if not over:
+            self._closed_at = None
         if seam.resumable:
             url = self.thread.url("runs", run_id, "stream")
             response = await self.open(Call("GET", url, headers={"last-event-id": seam.join()}))
@@ -112,7 +117,7 @@ class Follower(Driver):
         try:
             complete = await beside(lambda: self._watch(over), read)
         finally:
-            if self.decoder.closed and self._seam.count > before:
+            if self.decoder.closed and self._seam.whole and self._seam.count > before:
                 self._closed_at = self._seam.count
         if complete.status == "cancelled" and await self._is_paused("interrupted"):
             return Complete("interrupted")
