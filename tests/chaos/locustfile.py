@@ -11,8 +11,6 @@ from pathlib import Path
 import requests
 from locust import HttpUser, events, task
 
-from tests.support.nginx import PASSWORD, USERS
-
 tally = Counter()
 _seeds = itertools.count()
 
@@ -22,10 +20,11 @@ class Reader(HttpUser):
         self.rng = random.Random(next(_seeds))
         self.session = requests.Session()
         self.session.trust_env = False
-        self.session.auth, self.session.verify = (USERS[0], PASSWORD), os.environ["CA_FILE"]
+        self.session.auth = tuple(os.environ["LOGIN"].split(":"))
+        self.session.verify = os.environ["CA_FILE"]
 
     @task
-    def run(self):
+    def read_a_run(self):
         count = self.rng.randint(20, 40)
         with self.environment.events.request.measure("SSE", "run"):
             tally["runs"] += 1
@@ -40,18 +39,24 @@ class Reader(HttpUser):
         got, headers, deadline = [], {}, time.monotonic() + 60
         while not got or got[-1]["type"] != "complete":
             assert time.monotonic() < deadline, "the run never ended"
-            options = {"json": body, "headers": headers, "stream": True, "timeout": 30}
-            with self.session.post(f"{self.host}/v1/runs", **options) as response:
-                if response.status_code in (502, 503):
-                    tally[f"answers with {response.status_code}, tried again"] += 1
-                    time.sleep(float(response.headers.get("Retry-After", 1)))
-                    continue
-                response.raise_for_status()
-                try:
-                    _take(response, got, headers)
-                except requests.exceptions.ChunkedEncodingError:
-                    tally["streams resumed"] += 1
+            try:
+                self._connect(body, got, headers)
+            except requests.exceptions.ChunkedEncodingError:
+                tally["streams resumed"] += 1
+            except requests.ConnectionError:
+                # A reload of nginx closes kept connections. Browsers send the request again too.
+                tally["kept connections found closed, tried again"] += 1
         return got
+
+    def _connect(self, body, got, headers):
+        options = {"json": body, "headers": headers, "stream": True, "timeout": 30}
+        with self.session.post(f"{self.host}/v1/runs", **options) as response:
+            if response.status_code in (502, 503):
+                tally[f"answers with {response.status_code}, tried again"] += 1
+                time.sleep(float(response.headers.get("Retry-After", 1)))
+            else:
+                response.raise_for_status()
+                _take(response, got, headers)
 
 
 def _take(response, got, headers):
@@ -64,6 +69,6 @@ def _take(response, got, headers):
             headers["Last-Event-ID"] = event_id
 
 
-@events.quitting.add_listener
+@events.quit.add_listener
 def _report(**_):
     Path(os.environ["TALLY_FILE"]).write_text(json.dumps(tally))

@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from tests.chaos.rig import Rig
-from tests.support import ROOT, Process
+from tests.support import Process
 
 _DRAIN = 10
 
@@ -21,7 +21,11 @@ def roll(users, rounds, take_out):
             *("--headless", "--only-summary", "--host", rig.nginx.url, "--stop-timeout", 60),
             *("--users", users, "--spawn-rate", users / 2, "--run-time", 60 * rounds + 60),
         ]
-        env = {"CA_FILE": rig.nginx.ca_file, "TALLY_FILE": tally_file, "PYTHONPATH": ROOT}
+        env = {
+            "CA_FILE": rig.nginx.ca_file,
+            "TALLY_FILE": tally_file,
+            "LOGIN": f"{rig.nginx.users[0]}:{rig.nginx.password}",
+        }
         with Process(command, env={name: str(value) for name, value in env.items()}) as locust:
             for node in rig.nodes * rounds:
                 _wait_for_load(node, locust)
