@@ -15,6 +15,8 @@ _CREDENTIAL = re.compile(
 # What a login proxy says about the user, as in X-Auth-Request-Email.
 _IDENTITY = re.compile(r"-(user(-?id)?|e?mail|(user)?name|groups?|roles?)$", re.IGNORECASE)
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+# Every frame is searched for each, and a caller chooses how many cookies it sends.
+_MOST = 128
 
 
 def secrets_in(headers: Iterable[tuple[str, str]]) -> tuple[bytes, ...]:
@@ -26,7 +28,7 @@ def secrets_in(headers: Iterable[tuple[str, str]]) -> tuple[bytes, ...]:
         for part in (_in_cookies(value) if name.lower() == "cookie" else _in_header(value))
         for spelling in _spellings(part)
     }
-    return tuple(sorted(found, key=len, reverse=True))
+    return tuple(sorted(found, key=len, reverse=True)[:_MOST])
 
 
 def scrub(data: bytes, secrets: tuple[bytes, ...]) -> bytes:
@@ -47,11 +49,9 @@ def _in_cookies(header: str) -> Iterator[str]:
     for pair in map(str.strip, header.split(";")):
         name, _, value = pair.partition("=")
         value = value.strip('"')
-        if _CREDENTIAL.search(name):
-            secret = _is_token(value)
-        else:  # under another name, a UUID is more likely a project's or a thread's id
-            secret = len(value) >= 16 and _has_digit(value) and not _UUID.fullmatch(value)
-        if secret and "@" not in value:
+        # Under another name, a UUID is more likely a project's or a thread's id.
+        random = _has_digit(value) and not _UUID.fullmatch(value)
+        if len(value) >= 16 and "@" not in value and (random or _CREDENTIAL.search(name)):
             yield value
         elif len(pair) >= 12:
             yield pair

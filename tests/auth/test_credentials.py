@@ -158,6 +158,7 @@ def test_credentials_that_a_backend_echoes_reach_no_event_log_or_store(
         ("x-tenant", "tenant-12345678", "tenant-12345678", True),
         ("cookie", "lang=English; sid=lettersonlysecret", "in English", True),
         ("cookie", "lang=English; sid=lettersonlysecret", "lettersonlysecret", False),
+        ("cookie", "session_start=1735833600", '{"created":1735833600}', True),
         ("cookie", 'session="s%3Aabc.def/12345"', "s:abc.def\\/12345", False),
         ("cookie", f"project={uuid.UUID(int=1)}", str(uuid.UUID(int=1)), True),
         ("cookie", f"sessionid={uuid.UUID(int=1)}", str(uuid.UUID(int=1)), False),
