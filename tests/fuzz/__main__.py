@@ -33,7 +33,14 @@ def main():
         print(f"{name:18}", "FAILED" if done.returncode else "ok", *counts[-1:], flush=True)
         if done.returncode:
             failed = True
-            print(*[line for line in lines if not line.startswith(("#", "INFO"))][-120:], sep="\n")
+            print(
+                *[
+                    line
+                    for line in lines
+                    if not line.startswith(("#", "INFO", "WARNING", "0x", "Base64"))
+                ][-120:],
+                sep="\n",
+            )
     return failed
 
 
@@ -41,11 +48,12 @@ def fuzz(folder, seconds, seed):
     """The corpus stays in `folder` for the next time, and so does an input that fails."""
     corpus = folder / "corpus"
     corpus.mkdir(exist_ok=True)
-    for number, sample in enumerate(TARGETS[folder.name].seeds):
+    seeds = TARGETS[folder.name].seeds
+    for number, sample in enumerate(seeds):
         (corpus / f"seed-{number}").write_bytes(sample)
     packages = next(python_env(HERE / "atheris.txt").parent.glob("lib/*/site-packages"))
     flags = [f"-max_total_time={seconds}", f"-seed={seed}", f"-artifact_prefix={folder}/"]
-    flags += ["-max_len=8192", "-timeout=20"]
+    flags += [f"-max_len={4 * max(map(len, seeds))}", "-timeout=20"]
     return subprocess.run(
         [sys.executable, "-m", "tests.fuzz.engine", folder.name, corpus, *flags],
         env=os.environ | {"PYTHONPATH": str(packages)},

@@ -10,6 +10,7 @@ from gateway.config.settings import Auth, Config
 from gateway.errors import Refusal
 from gateway.protocols.jsontext import loads
 from gateway.runs.channels import ChannelFeed
+from gateway.runs.node import Node
 from gateway.runs.service import Runs
 from gateway.store.deadlines import Deadlines
 from gateway.store.log import RunInfo
@@ -41,7 +42,7 @@ async def _read(cursor):
             await writer.finish([], [])
     async with trio.open_nursery() as nursery, store.roster("ann", "c") as roster:
         roster.epoch = "0" * 8
-        feed = ChannelFeed(Runs(config, store, {}, nursery), Caller("ann"), "c", roster)
+        feed = ChannelFeed(Runs(Node(config, store, {}, nursery)), Caller("ann"), "c", roster)
         async with aclosing(feed):
             frames = await _frames(feed, cursor)
         nursery.cancel_scope.cancel()

@@ -2,8 +2,10 @@
 
 import argparse
 import random
+import socket
 import sys
 import time
+import traceback
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -24,11 +26,11 @@ def main():
     parser.add_argument("--mode", choices=("tuned", "ordinary", "redis"), default="tuned")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
-    with (
-        MockUpstream() as upstream,
-        Gateway(backends.settings(upstream), options.mode, admin=True) as gateway,
-    ):
-        faults = soak(gateway, upstream, options)
+    with MockUpstream() as upstream, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # held, so that no other program comes to listen there
+        settings = backends.settings(upstream, closed.getsockname()[1])
+        with Gateway(settings, options.mode, admin=True) as gateway:
+            faults = soak(gateway, upstream, options)
     print("\n".join(faults) or "flat")
     return bool(faults)
 
@@ -62,8 +64,8 @@ def load(gateway, upstream, options, faults):
         try:
             with Client(gateway.url, headers={"X-User": f"user{number // 3}"}) as client:
                 visit(client, f"name{number}")
-        except Exception as error:
-            faults.append(f"visit {number}, {visit.__name__}: {error!r}")
+        except Exception:
+            faults.append(f"visit {number}: {traceback.format_exc(3)}")
 
     print(ROW.format("seconds", "visits", *verdict.Reading._fields))
     with ThreadPoolExecutor(16) as users:

@@ -2,14 +2,12 @@
 
 import itertools
 
-from tests.support import free_port
-
 TTL = 5
 EVENTS = 20
 EVENT_BYTES = 1 << 16
 
 
-def settings(upstream):
+def settings(upstream, closed_port):
     """Scripts the mock upstream, and gives a configuration that points at it."""
     for handler in (good, gzipped, cut, reset, refuse, silent, line, flood, openai, task, attach):
         upstream.route(f"/{handler.__name__}*", handler)
@@ -26,7 +24,7 @@ def settings(upstream):
         "held": chat("silent", cancel_url=stop),
         "idle": chat("silent", idle_timeout=0.2),
         "abandoned": chat("silent", abandon_after=0.2),
-        "down": {"dialect": "chat", "url": f"http://127.0.0.1:{free_port()}"},
+        "down": {"dialect": "chat", "url": f"http://127.0.0.1:{closed_port}"},
         "openai": {"dialect": "openai", "url": f"{upstream.url}/openai"},
         "task": {
             "dialect": "task",

@@ -3,6 +3,7 @@
 import socket
 
 from tests.limits.soak.backends import EVENTS
+from tests.protocols.conversations import greeting
 from tests.support import events_of, numbered_text, text_of
 
 TEXT = numbered_text(EVENTS)
@@ -84,7 +85,8 @@ def broken_upstreams(client, name):
         ("down", "upstream_unreachable"),
         ("idle", "upstream_timeout"),
     ):
-        assert _end(client.start(upstream).finish()) == ("failed", code)
+        end = _end(client.start(upstream).finish())
+        assert end == ("failed", code), (upstream, end)
 
 
 @visit
@@ -104,6 +106,9 @@ def use_routes(client, name):
     for path, body, last in (
         ("chat/stream", {"conversationId": name, "message": "hi"}, b'"completed"'),
         ("task", {"name": name}, b"event: result"),
+        ("openai/chat/completions", greeting("openai"), b'"stop"'),
+        ("ai-sdk", greeting("ai-sdk", name), b'"finish"'),
+        ("ag-ui", greeting("ag-ui", name), b"RUN_FINISHED"),
     ):
         assert last in client.post(f"/api/{path}", json=body).raise_for_status().content
 
