@@ -114,6 +114,7 @@ class PartsEncoder(Encoder):
         match event:
             case ev.Meta():
                 self.run_id = event.run_id
+                self._call_ids.update((event.client or {}).get("callIds", ()))
                 self.begin(event, out)
             case ev.ToolStart() | ev.ToolArgs() | ev.ToolEnd():
                 self._tool(event, out)

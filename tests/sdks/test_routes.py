@@ -9,8 +9,18 @@ from hypothesis import strategies as st
 
 from gateway.protocols import FORMATS
 from gateway.protocols.jsontext import dumps
-from tests.protocols.backends import DONE, MODELS, PIECES, TEXT, THINKING, frame, script, typed
-from tests.protocols.conversations import greeting
+from tests.protocols.backends import (
+    CALL,
+    DONE,
+    MODELS,
+    PIECES,
+    TEXT,
+    THINKING,
+    frame,
+    script,
+    typed,
+)
+from tests.protocols.conversations import CONVERSATION, greeting
 from tests.protocols.harness import read
 from tests.protocols.runs import EVENTS
 from tests.sdks.stage import PAIRS, Stage, config
@@ -196,6 +206,13 @@ def test_an_ag_ui_stop_that_names_another_run_spares_the_live_one(client, upstre
             len(client.post("/ag-ui/chat/c/stop", json={"runId": run_id}).json()["runs"]) == stopped
         )
     assert stream.finish()[-1].json["code"] == "cancelled"
+
+
+def test_a_call_id_that_an_ag_ui_history_holds_is_not_used_again(client, upstream):
+    Stage(upstream, "openai").play("tool")
+    stream = send(client, "ag-ui", "openai", CONVERSATION["ag-ui"])
+    ((id, *call),) = read("ag-ui", body_of(stream)).tools
+    assert (id != CALL[0], *call) == (True, *CALL[1:])
 
 
 def test_progress_and_a_result_are_data_parts(client, upstream):

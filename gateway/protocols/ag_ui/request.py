@@ -5,7 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from gateway.protocols.answers import Json, obj
+from gateway.protocols.answers import Json, obj, objs
+from gateway.protocols.jsontext import as_text
 from gateway.protocols.messages import (
     Conversation,
     Image,
@@ -59,6 +60,12 @@ def read(body: Json) -> Conversation:
     options = given(request.forwarded_props or {})
     options |= given({"state": body.get("state"), "resume": body.get("resume")})
     return Conversation(messages, request.tools or [], request.thread_id, options)
+
+
+def call_ids(body: Json) -> list[str]:
+    """A backend that counts its calls from one each turn would overwrite these in the client."""
+    calls = (call for each in objs(body.get("messages")) for call in objs(each.get("toolCalls")))
+    return [as_text(call.get("id")) for call in calls]
 
 
 def _read_part(part: str | Json) -> str | Image:

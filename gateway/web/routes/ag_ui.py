@@ -5,6 +5,8 @@ from typing import Any
 from quart import Response
 
 from gateway.protocols.ag_ui.encoder import Reattachment
+from gateway.protocols.ag_ui.request import call_ids
+from gateway.protocols.messages import given
 from gateway.runs.start import Start, digest, idempotency_name
 from gateway.web.asgi import current_request
 from gateway.web.routes.sdks import SdkRoute, client_of, required
@@ -26,8 +28,10 @@ class AgUiRoute(SdkRoute):
         # Before any translation: a client that comes back has half an answer in its messages.
         if known := await self._find(key):
             return await self._reattach(known, body)
-        client = {"runId": run_id}
-        if self.relay and body.get("state") is not None:
+        client: dict[str, Any] = {"runId": run_id}
+        if not self.relay:
+            client |= given({"callIds": call_ids(body)})
+        elif body.get("state") is not None:
             client["state"] = body["state"]  # what the upstream's patches apply to
         start = Start(
             sources=[await self.translated(body, params)],
