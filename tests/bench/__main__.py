@@ -1,6 +1,7 @@
 """The benchmark's command line."""
 
 import datetime
+import re
 import resource
 import shlex
 import signal
@@ -62,6 +63,7 @@ def _prepare(steps):
 
 def _new_results():
     command = shlex.join(["python", "-m", "tests.bench", *sys.argv[1:]])
+    command = re.sub(r" --out[ =]('[^']*'|\S+)", "", command)
     return Results(str(datetime.date.today()), machine.describe(), relays.versions(), [command])
 
 
@@ -86,10 +88,11 @@ def _publish(results):
 @click.option("--publish", is_flag=True, help="Rewrite the results in docs/performance.md.")
 def main(only, wanted_relays, repeats, quick, profile, minutes, out, saved, publish):
     """Measure Runwire beside other relays, each on one core with the load on another."""
-    if publish and (quick or profile):
+    results = Results.load(saved) if saved else _new_results()
+    if publish and re.search("--quick|--profile", " ".join(results.commands)):
         raise click.UsageError("Figures from --quick or --profile are not fit to publish.")
     out.mkdir(parents=True, exist_ok=True)
-    runner = Runner(Results.load(saved) if saved else _new_results(), out, quick, profile)
+    runner = Runner(results, out, quick, profile)
     if not saved:
         steps = _steps(only, wanted_relays)
         _prepare(steps)

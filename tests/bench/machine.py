@@ -46,6 +46,12 @@ class Family:
             (folder / "clear_refs").write_text("5")
 
 
+def relay_core_idle():
+    """Seconds for which the relay's core has had nothing to run."""
+    times = psutil.cpu_times(percpu=True)[RELAY_CORE]
+    return times.idle + times.iowait
+
+
 def describe():
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = psutil.virtual_memory().total / 2**30

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 
 from tests.bench.generator import Percentiles
-from tests.bench.machine import Family
+from tests.bench.machine import Family, relay_core_idle
 
 DELAY_LIMIT_MS = 50
 
@@ -18,6 +18,7 @@ class Reading:
     cpu: float = 0
     redis_cpu: float = 0
     generator_cpu: float = 0
+    idle: float = 0
     delivered: int = 0
     delay: Percentiles | None = None
     lateness: Percentiles | None = None
@@ -36,7 +37,7 @@ class Reading:
 class Rig:
     def __init__(self, generator, relay, *, quick=False, profiler=None):
         self.generator, self.relay, self.quick = generator, relay, quick
-        self._profiler = profiler
+        self._profiler, self._readings = profiler, []
         self._warm_up(min(relay.warm_up_runs, 50))
         self.process = Family(relay.pid)
         # Read before any longer warm-up, whose garbage would hide the memory that streams take.
@@ -67,7 +68,13 @@ class Rig:
             yield reading
             self.generator.command("close")
             used = [now - then for now, then in zip(self._counters(), before, strict=True)]
-        reading.seconds, reading.cpu, reading.redis_cpu, reading.generator_cpu = used
+        reading.seconds, reading.cpu, reading.redis_cpu, reading.generator_cpu, reading.idle = used
+        self._readings.append(reading)
+
+    def disturbance(self):
+        """The percentage of the relay's core that went to other programs while it was metered."""
+        taken = sum(each.seconds - each.cpu - each.idle for each in self._readings)
+        return max(0, round(100 * taken / sum(each.seconds for each in self._readings)))
 
     @contextlib.contextmanager
     def paced(self, batch, streams, per_second, *, lead_in=0.3, readers=None):
@@ -98,4 +105,4 @@ class Rig:
 
     def _counters(self):
         redis = self._redis.cpu() if self._redis else 0
-        return time.perf_counter(), self.process.cpu(), redis, self._load.cpu()
+        return time.perf_counter(), self.process.cpu(), redis, self._load.cpu(), relay_core_idle()

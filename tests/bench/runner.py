@@ -96,4 +96,5 @@ class Runner:
             return FEATURES[subject](generator, rig_for)
         earlier = {"streams": self.results.median(workload, subject, "streams")}
         with RELAYS[subject](generator) as relay:
-            return WORKLOADS[workload].measure(rig_for(relay), earlier)
+            rig = rig_for(relay)
+            return WORKLOADS[workload].measure(rig, earlier) | {"others_pct": rig.disturbance()}

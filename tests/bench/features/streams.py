@@ -37,6 +37,7 @@ def _gateway(generator, dialect, protocol=None):
         upstream |= {"upstream_authorizes": True, "forward_headers": ["X-User"]}
         thread = json_response({"thread_id": "thread", "status": "idle", "metadata": {}})
         generator.answer("POST /threads HTTP", thread)
+        generator.answer("/runs?status=", json_response([]))
         generator.answer("GET /threads/", thread)
     routes = [{"path": "/route", "protocol": protocol, "upstream": "subject"}] if protocol else []
     return relays.runwire(generator, upstreams={"subject": upstream}, routes=routes)

@@ -24,4 +24,4 @@ def tenfold(rig, size, prepare):
         figures |= {f"{name}_{unit}": value for unit, value in measured.items()}
         holdups.append(reading.delay.worst)
     live.finish()
-    return {**figures, "holdup_ms": max(holdups)}
+    return {**figures, "holdup_ms": max(holdups), "others_pct": rig.disturbance()}
