@@ -3,7 +3,7 @@
 PYTHON ?= python3
 WORKERS ?= 3
 # Extra arguments: `make run ARGS="--bind 127.0.0.1:9000"`, `make load ARGS="--users 50"`.
-ARGS ?=
+ARGS =
 
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --constraints constraints.txt
@@ -12,7 +12,7 @@ PYTEST := -m pytest -q -n $(WORKERS) --dist loadfile
 # Python 3.11 and 3.13 get different versions of Quart, so what touches Quart runs on both.
 OTHER_VERSION = $(shell $(BIN)/python -c \
 	'import sys; print("==3.11" if sys.version_info >= (3, 13) else ">=3.13")')
-CORE_TESTS = tests/demo tests/e2e $(wildcard tests/web tests/upstream) \
+CORE_TESTS = tests/demo tests/e2e tests/core \
 	--ignore tests/e2e/test_install.py --ignore tests/e2e/test_browser.py
 
 .PHONY: run test test-other-python lint load bench chaos fuzz programs clean

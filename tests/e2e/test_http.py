@@ -112,7 +112,7 @@ def test_an_upgrade_to_h2c_is_ignored(gateway):
         b"POST /v1/runs HTTP/1.1\r\nHost: 127.0.0.1\r\nTransfer-Encoding: chunked\r\n\r\nzz\r\n",
         b"\x16\x03\x01\x02\x00\x01\x00\x01\xfc\x03\x03",
         request_bytes("/nowhere", {"unread": "x" * 200_000}),
-        request_bytes("/v1/runs", Cookie="x" * 200_000),
+        request_bytes("/v1/runs", Cookie="x" * 1_000_000),
         request_bytes("/nowhere", Upgrade="websocket", Connection="Upgrade"),
     ],
     ids=["h2c", "raw path", "escapes", "host", "chunk", "TLS", "unread body", "head", "websocket"],

@@ -23,7 +23,7 @@ BULK = [f"{number}:{'é' * random.Random(number).randrange(20_000)} " for number
 
 @pytest.fixture(scope="module")
 def settings(module_upstream):
-    server = {"send_timeout": 2, "heartbeat": 0.02, "drain": 0}
+    server = {"send_timeout": 4, "heartbeat": 0.02, "drain": 0}
     return {"server": server, "upstreams": upstreams(module_upstream.url)}
 
 

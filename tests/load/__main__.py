@@ -83,6 +83,8 @@ def main():
         gateway = stack.enter_context(Gateway(settings(options, port), options.mode, admin=True))
         users = [f"user{number}" for number in range(options.users)]
         nginx = stack.enter_context(Nginx(gateway.port, users=users))
+        # The connection that waited for readiness must not count as part of idle.
+        gateway.client.get("/readyz", headers={"Connection": "close"})
         idle = gauges(gateway)
         passed = run_locust(options, nginx)
         loaded = gauges(gateway)
