@@ -99,7 +99,7 @@ def test_the_table_has_a_row_for_every_endpoint(upstream, tmp_path):
     settings = load(tmp_path / "runwire.toml")
     idle = Mock()  # the application is only built, and serves nothing
     backends = {n: Backend(n, up, settings.limits, idle) for n, up in settings.upstreams.items()}
-    urls = create_site(Core(settings, idle, idle, backends), idle, idle).url_map
+    urls = create_site(Core(Mock(config=settings, backends=backends)), idle, idle).url_map
     adapter = urls.bind("http", "localhost")
     rows = [(method, path.partition("?")[0]) for _, method, path, _ in TABLE]
     tried = {
@@ -183,9 +183,14 @@ def test_only_the_owner_reads_starts_or_stops_anything(
     body = start_body if repeats_start else None if method in ("GET", "DELETE") else {}
     request = method, path.format(**names, run=run_id, owner=ann.name), body
 
+    def new_calls():
+        """Apart from the status checks that any silent LangGraph run makes by itself."""
+        later = upstream.calls[calls:]
+        return [c for c in later if user_of(c) == bob.name or not c.path.endswith("/runs/r")]
+
     assert send(gateway.client, *request)[0].status_code == 401
     assert send(ann, *request, Origin="https://other.example")[0].status_code == 403
-    assert len(upstream.calls) == calls
+    assert not new_calls()
 
     cursor = text.partition("id: ")[2].partition("\n")[0]
     refused, leaked = send(bob, *request, **{"Last-Event-ID": cursor})
@@ -194,7 +199,7 @@ def test_only_the_owner_reads_starts_or_stops_anything(
     assert response.status_code == status
     assert not any(mark in leaked + text + json.dumps(dict(response.headers)) for mark in hers)
     assert live_runs(ann) == live
-    later = upstream.calls[calls:]
+    later = new_calls()
     assert all(user_of(call) == bob.name for call in later)
     allowed = ("/chat", "/task", f"/threads/{names['thread']}")
     assert all(call.path in allowed and call.method != "DELETE" for call in later)
