@@ -100,9 +100,11 @@ class Connection:
 
     def _batches(self, response: httpx.Response) -> Iterator[list[Received]]:
         parser = sse.Parser(limit=sys.maxsize)  # the gateway's own limit has been applied
+        opened = time.monotonic()
         for chunk in response.iter_bytes():
             frames = [frame for frame in parser.feed(chunk) if frame.data != b"[DONE]"]
-            if frames or chunk.startswith(b":"):
+            # A stream opens with a heartbeat, so only a later one shows that it is sound.
+            if frames or time.monotonic() - opened > 1:
                 self._failures = 0
             if frames:
                 batch = [Received(frame.data, _decode(frame.data)) for frame in frames]

@@ -6,6 +6,7 @@ import sys
 
 import click
 from rich.console import Console
+from rich.live import Live
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
 
 from gateway import events
@@ -37,11 +38,8 @@ class Screen:
             MofNCompleteColumn(),
             TextColumn("{task.description}", markup=False),
             console=Console(stderr=True),
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
         )
+        self._live: Live | None = None
 
     def write(self, text: str, strand: object, *, aside: bool, tone: str | None = None) -> None:
         """Add to the open line if it belongs to the same strand, else begin a new one."""
@@ -75,9 +73,19 @@ class Screen:
 
     def draw_bars(self) -> None:
         """Bars are redrawn in place, so they wait while a line of text is unfinished."""
-        if self._tasks and self._open_line is None and self._bars.console.is_interactive:
-            self._bars.start()
-            self._bars.refresh()
+        if not self._tasks or self._open_line or not self._bars.console.is_interactive:
+            return
+        # Always a new display: one that is started again erases as many lines as it once had.
+        self._live = self._live or Live(
+            self._bars,
+            console=self._bars.console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._live.start()
+        self._live.refresh()
 
     def settle(self) -> None:
         """End the open line, and leave the bars on the screen as they stand."""
@@ -89,8 +97,9 @@ class Screen:
             self._bars.remove_task(self._tasks.popitem()[1])
 
     def _hide_bars(self) -> None:
-        if self._bars.live.is_started:
-            self._bars.stop()
+        if self._live:
+            self._live.stop()
+            self._live = None
 
     def _end_line(self) -> None:
         if self._open_line:

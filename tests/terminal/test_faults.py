@@ -8,7 +8,9 @@ import time
 import pytest
 from click.testing import CliRunner
 
+from gateway.events import Progress
 from gateway.terminal import commands, connection
+from gateway.terminal.screen import Screen
 from tests.support import ROOT, free_port
 
 META = {"type": "meta", "run_id": "r", "thread_id": "t", "started_at": ""}
@@ -73,6 +75,20 @@ def test_a_silent_connection_is_replaced(invoke, monkeypatch):
     assert (result.exit_code, result.stdout) == (0, "a\n")
 
 
+def test_bars_that_come_back_leave_the_lines_above_them_alone(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    screen = Screen()
+    for source in ("a", "b"):
+        screen.advance(Progress("plan", 1, 2, source=source))
+    screen.draw_bars()
+    screen.say("A line to keep.")
+    screen.draw_bars()
+    after = capsys.readouterr().err.partition("A line to keep.")[2]
+    screen.settle()
+    assert "\x1b[1A" not in after[: after.index("a plan")], "the cursor went up"
+
+
 def test_an_interrupted_run_exits_4(invoke):
     assert invoke(["tail", "r"], stream(META, {**END, "status": "interrupted"})).exit_code == 4
 
@@ -81,6 +97,7 @@ def test_an_interrupted_run_exits_4(invoke):
     ("answer", "words"),
     [
         (refuse(502), "Gave up"),
+        (lambda call: call.send(b": heartbeat\n\n"), "Gave up"),
         (refuse(429), "Not now. (429 code)"),
         (lambda call: call.respond({}), "check --url"),
         (lambda call: call.event("hello"), "check --url"),
