@@ -56,8 +56,10 @@ class Run:
         if self._ending is None and (pumps or not self._pumps):
             self._ending = Complete("cancelled", cause) if isinstance(cause, str) else cause
             leaving = isinstance(cause, Fault) and cause.code in ("shutdown", "node_lost")
+            kept = self._config.store.url != "memory"
             for pump in pumps:
-                pump.let_go = leaving and len(self._pumps) == 1 and bool(pump.driver.handle)
+                adoptable = bool(pump.driver.handle) and (kept or pump.driver.outlives_store)
+                pump.let_go = leaving and len(self._pumps) == 1 and adoptable
                 pump.stop(Complete("cancelled"))
 
     def shut_down(self) -> None:

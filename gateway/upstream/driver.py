@@ -85,6 +85,11 @@ class Driver:
         return not (self.caller.local or self.backend.settings.upstream_authorizes)
 
     @property
+    def outlives_store(self) -> bool:
+        """Whether the upstream's work is of use to its owner once the run's record is lost."""
+        return True
+
+    @property
     def abandon_after(self) -> float:
         return self.source.abandon_after or self.backend.settings.abandon_after or inf
 
