@@ -2,6 +2,7 @@
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import ANY
 
 import pytest
 from hypothesis import given, settings
@@ -125,7 +126,8 @@ def test_the_same_protocol_passes_unchanged(protocol, client, upstream):
     stage = Stage(upstream, protocol).play("tool")
     body = greeting(protocol) | {"unheardOf": [1]}
     frames = send(client, protocol, protocol, body, params={"v": "a b"}).finish()
-    assert (stage.calls[0].json, stage.calls[0].query) == (body, {"v": "a b"})
+    scoped = {name: ANY for name in ("id", "threadId", "runId") if name in body}
+    assert (stage.calls[0].json, stage.calls[0].query) == (body | scoped, {"v": "a b"})
     assert [frame(f.data) for f in frames] == script(protocol, call=True).frames
 
 
