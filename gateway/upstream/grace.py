@@ -1,4 +1,4 @@
-"""Work that a stop does not cut at once."""
+"""Work with a helper task beside it, such as work that a stop does not cut at once."""
 
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
@@ -19,13 +19,23 @@ async def with_grace(
         finally:
             shield.deadline = trio.current_time() + seconds
 
+    async def shielded() -> T:
+        with shield:
+            return await work()
+        await trio.sleep_forever()  # the grace is over, so this raises the cancel
+
     shield.shield = True
-    try:
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(relent)
-            with shield:
-                result = await work()
+    return await beside(relent, shielded)
+
+
+async def beside(helper: Callable[[], Awaitable[None]], work: Callable[[], Awaitable[T]]) -> T:
+    """Does `work` while `helper` runs. What `work` raises is not wrapped in a group."""
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(helper)
+        try:
+            return await work()
+        except Exception as error:
+            failure = error
+        finally:
             nursery.cancel_scope.cancel()
-    except BaseExceptionGroup as group:
-        raise group.exceptions[0] from None
-    return result
+    raise failure

@@ -17,7 +17,8 @@ from gateway.protocols.langgraph import requests
 from gateway.protocols.langgraph.decoder import LangGraphDecoder
 from gateway.templates import PART
 from gateway.upstream.backend import Reply
-from gateway.upstream.langgraph.follower import Follower, beside
+from gateway.upstream.grace import with_grace
+from gateway.upstream.langgraph.follower import Follower
 from gateway.upstream.reading import Reading
 
 _RUN_IN_LOCATION = re.compile(r"/runs/([\w-]{1,256})(?:/stream)?(?:\?|$)")
@@ -146,24 +147,15 @@ class LangGraphDriver(Follower):
             await self._send_start()
 
     async def _send_start(self) -> None:
-        shield = trio.CancelScope(shield=True)
-
-        async def relent() -> None:
-            try:
-                await trio.sleep_forever()
-            finally:
-                shield.deadline = trio.current_time() + _GRACE
-
         async def send() -> None:
-            with shield:
-                self._response = await self.start()
-                headers = self._response.headers
-                place = headers.get("content-location") or headers.get("location", "")
-                if found := _RUN_IN_LOCATION.search(place):
-                    self._identify(found[1])
+            self._response = await self.start()
+            headers = self._response.headers
+            place = headers.get("content-location") or headers.get("location", "")
+            if found := _RUN_IN_LOCATION.search(place):
+                self._identify(found[1])
 
         await trio.lowlevel.checkpoint()
-        await beside(relent, send)
+        await with_grace(trio.CancelScope(), _GRACE, send)
         await trio.lowlevel.checkpoint_if_cancelled()
 
     def _identify(self, run_id: str) -> None:

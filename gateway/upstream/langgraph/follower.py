@@ -1,8 +1,7 @@
 """Follows a LangGraph run over as many connections as it takes, and finds out how it ended."""
 
 import re
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 import trio
@@ -15,10 +14,9 @@ from gateway.protocols.jsontext import dumps
 from gateway.protocols.langgraph.decoder import LIVE, LangGraphDecoder, opens_run
 from gateway.protocols.langgraph.seam import Gap, Seam
 from gateway.upstream.driver import Driver
+from gateway.upstream.grace import beside
 from gateway.upstream.langgraph.thread import Server, Thread
 from gateway.upstream.secrets import scrub
-
-T = TypeVar("T")
 
 _GAP = sse.Frame(b'{"reason":"expired"}', "gap")
 # The modes that show a run's configuration, into which servers copy the request's headers.
@@ -214,16 +212,3 @@ def _without_headers(data: bytes, names: list[str]) -> bytes:
         return data
     keys = "|".join(re.escape(name.lower()) for name in names).encode()
     return re.sub(rb'("(?:%b)": ?)"(?:[^"\\]++|\\.)*+"' % keys, rb'\1"[redacted]"', data)
-
-
-async def beside(helper: Callable[[], Awaitable[None]], work: Callable[[], Awaitable[T]]) -> T:
-    """Does `work` while `helper` runs. What `work` raises is not wrapped in a group."""
-    async with trio.open_nursery() as nursery:
-        nursery.start_soon(helper)
-        try:
-            return await work()
-        except Exception as error:
-            failure = error
-        finally:
-            nursery.cancel_scope.cancel()
-    raise failure
