@@ -1,5 +1,7 @@
 """CORS, and the rule that keeps other sites from acting with a visitor's cookies."""
 
+import re
+
 from quart import Response
 
 from gateway.errors import Refusal
@@ -10,6 +12,10 @@ _EXPOSED = (
     "X-Vercel-AI-UI-Message-Stream, X-Pagination-Next, X-Pagination-Total"
 )
 _NAMES = frozenset(("origin", "sec-fetch-site", "host", "x-forwarded-host"))
+_HINTS = _NAMES | {"referer", "accept", "authorization"}
+# What browsers accept for an image, a style sheet, a sound or film, and a page or frame.
+_EMBEDDED = re.compile(r"image/|text/css|audio/|video/|text/html, ?application/xhtml")
+_SITE = re.compile(r"https?://(([^/?#]*?)(?::\d+)?)(?=[/?#]|$)")
 
 
 class Origins:
@@ -25,11 +31,24 @@ class Origins:
         hosts = headers.get("host"), headers.get("x-forwarded-host")
         if site is None and (origin is None or origin.partition("://")[2] in hosts):
             return
-        raise Refusal(
-            403,
-            "cross_site",
-            "This request comes from another site. List it in server.cors_origins.",
-        )
+        raise _cross_site()
+
+    def check_unmarked(self, request: Request) -> None:
+        """For a GET that starts or stops a run. Over plain HTTP it has neither header to `check`.
+
+        No other site can have a browser add a bearer token.
+        """
+        headers = request.some_headers(_HINTS)
+        bearer = headers.get("authorization", "").lower().startswith("bearer ")
+        if bearer or "origin" in headers or "sec-fetch-site" in headers:
+            return
+        if page := _SITE.match(headers.get("referer", "")):
+            hosts = {headers.get("host"), headers.get("x-forwarded-host")}
+            # A proxy may leave the port out of the host.
+            if page[0] not in self._listed and hosts.isdisjoint(page.groups()):
+                raise _cross_site()
+        elif _EMBEDDED.match(headers.get("accept", "")):
+            raise _cross_site()
 
     def allow(self, request: Request, response: Response) -> None:
         if not self._listed:
@@ -46,3 +65,8 @@ class Origins:
             headers["Access-Control-Allow-Headers"] = asked
             headers["Access-Control-Allow-Methods"] = "GET, POST, PUT, PATCH, DELETE"
             headers["Access-Control-Max-Age"] = "600"
+
+
+def _cross_site() -> Refusal:
+    message = "This request comes from another site. List it in server.cors_origins."
+    return Refusal(403, "cross_site", message)

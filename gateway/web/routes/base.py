@@ -13,7 +13,9 @@ from gateway.runs.starter import Started
 from gateway.templates import PART
 from gateway.upstream.backend import Reply
 from gateway.upstream.driver import Driver, Source
+from gateway.web import shapes
 from gateway.web.asgi import current_request
+from gateway.web.bodies import json_response
 from gateway.web.core import Core
 
 
@@ -53,6 +55,16 @@ class BaseRoute:
         if driver and driver.fault:
             raise Fault(driver.fault.code, driver.fault.message)
         return driver, None
+
+    async def stop_runs(
+        self, channel: str, only: Callable[[str], bool] = lambda run_id: True
+    ) -> Response:
+        """Cancels this upstream's live runs in a conversation, if `only` holds for their id."""
+        runs, caller = self.core.runs, current_request().caller
+        running = await runs.running_in(caller, channel)
+        ours = [i for i in running if self.route.upstream in i.upstreams and only(i.run_id)]
+        ended = await runs.cancel_all(caller, ours, "requested")
+        return json_response(shapes.RunList([shapes.summary(info) for info in ended]))
 
 
 def passed_on(reply: Reply) -> Response:

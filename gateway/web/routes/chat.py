@@ -12,10 +12,9 @@ from gateway.protocols.jsontext import as_text, dumps
 from gateway.protocols.native import DONE
 from gateway.runs.start import Start
 from gateway.upstream.driver import Source
-from gateway.web import shapes
 from gateway.web.asgi import current_request
-from gateway.web.bodies import json_response
 from gateway.web.core import STREAM_HEADERS
+from gateway.web.origins import Origins
 from gateway.web.problems import as_refusal, refusal_headers
 from gateway.web.routes.base import BaseRoute
 
@@ -24,6 +23,7 @@ _ID = "conversationId"
 
 class ChatRoute(BaseRoute):
     def mount(self) -> None:
+        self._origins = Origins(self.core.config.server.cors_origins)
         self.add(self.route.attach_path or "/stream", self.stream, "GET", "POST")
         self.add(self.route.stop_path or "/stop", self.stop, "GET", "POST")
         self.blueprint.register_error_handler(Exception, _refuse)
@@ -37,6 +37,7 @@ class ChatRoute(BaseRoute):
         conversation = as_text(fields.get(_ID)) or None
         if fields.get("message") in (None, ""):
             return await self._replay(conversation)
+        self._origins.check_unmarked(current_request())
         start = Start(
             sources=[self._source(body, fields, params)],
             channel=conversation,
@@ -47,15 +48,13 @@ class ChatRoute(BaseRoute):
         return await core.follow(await core.attach(started.info.run_id), self.format)
 
     async def stop(self, **params: str) -> Response:
-        request, runs = current_request(), self.core.runs
+        request = current_request()
+        self._origins.check_unmarked(request)
         await request.body  # whatever it holds must not get in the way of a stop
         named = _fields({}, params).get(_ID) or (await self.core.body()).get(_ID)
         if not (conversation := as_text(named)):
             raise bad_request("Name the conversation to stop in `conversationId`.")
-        running = await runs.running_in(request.caller, conversation)
-        ours = [info for info in running if self.route.upstream in info.upstreams]
-        ended = await runs.cancel_all(request.caller, ours, "requested")
-        return json_response(shapes.RunList([shapes.summary(info) for info in ended]))
+        return await self.stop_runs(conversation)
 
     def _source(
         self, body: dict[str, Any], fields: dict[str, Any], params: dict[str, str]
