@@ -143,6 +143,7 @@ def test_no_credential_reaches_redis(redis, clients, upstream):
     frames = clients[0].start("task", headers={"Cookie": "session=hunter2"}).finish()
     assert upstream.calls[0].headers["Cookie"] == "session=hunter2"
     command(redis, "CONFIG", "SET", "rdbcompression", "no")
-    stored = b"".join(key + command(redis, "DUMP", key) for key in command(redis, "KEYS", "*"))
+    keys = command(redis, "KEYS", "*")
+    stored = b"".join(key + (command(redis, "DUMP", key) or b"") for key in keys)
     assert frames[0].json["run_id"].encode() in stored
     assert b"hunter2" not in stored

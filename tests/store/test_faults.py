@@ -1,5 +1,6 @@
 """The Redis store while Redis, the network or another node fails."""
 
+import contextlib
 import signal
 import time
 from functools import partial
@@ -368,3 +369,31 @@ async def test_a_server_that_has_gone_silent_is_given_up_and_the_run_goes_on(
         await run.finish()
         async with here.open(run.id) as log:
             assert (log.events.data, run.interrupts) == (run.data, [])
+
+
+async def test_a_follower_that_has_some_of_a_lost_tail_closes_the_run_like_any_node(own_redis):
+    config = settings(own_redis.url, lease=2)
+    async with open_store(config) as there, contextlib.AsyncExitStack() as reader:
+        async with trio.open_nursery() as nursery:
+
+            async def pump(task_status):
+                async with open_store(config) as here:
+                    task_status.started(await Run.create(here))
+                    await trio.sleep_forever()
+
+            run = await nursery.start(pump)
+            command(own_redis, "SAVE")
+            run.say("lost")
+            await until(partial(has_text, there, run.id))
+            nursery.cancel_scope.cancel()
+        early = await reader.enter_async_context(there.open(run.id))
+        restart(own_redis)
+        await until(lambda: early.events.state != "open")
+        assert early.events.state == "broken"
+        async with there.open(run.id) as log:
+            assert (texts(log), log.info.reason) == ([], "store_lost")
+
+
+async def has_text(store, run_id):
+    async with store.open(run_id) as log:
+        return texts(log)

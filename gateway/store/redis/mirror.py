@@ -173,6 +173,9 @@ class Mirror(Copy):
         self.state = snapshot.state
         if self.state == "orphaned":
             self._abort()
+        elif self.state == "lost" and self.offsets != snapshot.lengths:
+            # It has some of the lost tail, and the closing ids have to be those of every node.
+            self.shed()
         elif self.state == "lost" and not self.retired:
             self.account.charge(close_as_lost(self.log))
         return True
