@@ -34,7 +34,8 @@ def main(seed, cuts, users, seconds, rolling, take_out):
 
 def _storm(**options):
     with Rig() as rig:
-        storm = Storm(rig, pause=6, **options).run()
+        # Redis is often well for over a lease, or no killed node's run would live to be adopted.
+        storm = Storm(rig, pauses=(5, 14), **options).run()
         problems = [f"{kind}: {detail}" for kind, detail in storm.violations]
         if not storm.complete:
             problems.append("The time was over before all cuts and faults were made.")

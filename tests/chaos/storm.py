@@ -19,10 +19,11 @@ _AFTERMATH = 1
 class Storm:
     """Lasts until readers were cut `cuts` times and each fault has struck, or for `seconds`."""
 
-    def __init__(self, rig, *, seed, cuts, users, pause, seconds):
+    def __init__(self, rig, *, seed, cuts, users, pauses, seconds):
+        """`pauses`: the usual seconds between faults of nodes, and between those of Redis."""
         self.tally, self.violations = Counter(), []
         self._rig, self._seed, self._cuts, self._users = rig, seed, cuts, users
-        self._pause, self._seconds = pause, seconds
+        self._pauses, self._seconds = pauses, seconds
         self._over, self._lock = threading.Event(), threading.Lock()
         self._store_well_since = 0
 
@@ -34,7 +35,8 @@ class Storm:
     def run(self):
         deadline = time.monotonic() + self._seconds
         with ThreadPoolExecutor(2 + 2 * self._users) as self._pool:
-            jobs = [self._pool.submit(self._strike, kind) for kind in (NODE_FAULTS, STORE_FAULTS)]
+            kinds = zip((NODE_FAULTS, STORE_FAULTS), self._pauses, strict=True)
+            jobs = [self._pool.submit(self._strike, faults, pause) for faults, pause in kinds]
             jobs += [self._pool.submit(self._use, number) for number in range(self._users)]
             try:
                 while not self.complete and time.monotonic() < deadline:
@@ -51,11 +53,11 @@ class Storm:
         with self._lock:
             self.tally.update(tally)
 
-    def _strike(self, faults):
+    def _strike(self, faults, pause):
         rng = random.Random(f"{self._seed} {faults[0].__name__}")
         while True:
             for fault in rng.sample(faults, len(faults)):
-                if self._over.wait(self._pause * rng.uniform(0.5, 1.5)):
+                if self._over.wait(pause * rng.uniform(0.5, 1.5)):
                     return
                 if faults is STORE_FAULTS:
                     self._store_well_since = float("inf")

@@ -36,7 +36,7 @@ def test_the_checker_finds_readers_who_disagree():
 
 @pytest.mark.timeout(240)
 def test_no_promise_breaks_under_every_kind_of_fault(rig):
-    storm = Storm(rig, seed=1, cuts=400, users=6, pause=1.5, seconds=120).run()
+    storm = Storm(rig, seed=1, cuts=400, users=6, pauses=(1.5, 1.5), seconds=120).run()
     assert storm.violations == []
     assert storm.complete, storm.tally
     assert storm.tally["runs completed"] and storm.tally["broken upstreams"]
