@@ -17,6 +17,7 @@ from tests.limits.rig import (
     assert_refused,
     bystander,
     connect,
+    finished,
     head,
     start_gateway,
     until_closed,
@@ -119,12 +120,6 @@ def test_an_oversized_chunked_body(gateway):
         assert answer.startswith(b"HTTP/1.1 413") and b"limits.request_bytes" in answer
 
 
-def test_many_oversized_bodies_at_once(gateway):
-    with ThreadPoolExecutor(REPEATS) as pool:
-        answers = list(pool.map(upload_for_ever, [gateway] * REPEATS))
-    assert {answer[9:12] for answer in answers} <= {b"413", b"503"}
-
-
 def test_a_declared_size_is_refused_before_the_body_is_sent(gateway):
     with connect(gateway) as sock:
         sock.sendall(head(b"Content-Length: %d" % 2**40))
@@ -151,3 +146,19 @@ def test_ten_times_the_run_limit(gateway):
     }
     assert_refused(answers[-1], 503, "overloaded", "limits.live_runs")
     assert len(client.post("/v1/channels/flood/cancel").json()["runs"]) == room
+
+
+def test_large_bodies_that_never_finish(gateway):
+    size, uploads = LIMITS["request_bytes"], []
+    with contextlib.ExitStack() as stack:
+        for _ in range(REPEATS):
+            sock = stack.enter_context(connect(gateway))
+            with contextlib.suppress(ConnectionError):
+                sock.sendall(head(b"Content-Length: %d" % size) + b" " * (size - 1))
+            uploads.append(sock)
+        # There is room for two of them.
+        wait_until(lambda: len(select.select(uploads, [], [], 0)[0]) >= REPEATS - 2, "refusals")
+        for sock in select.select(uploads, [], [], 0)[0]:
+            answer = sock.recv(1000)
+            assert answer.startswith(b"HTTP/1.1 503") and b"retry-after: " in answer
+        finished(user(gateway))

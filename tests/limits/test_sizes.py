@@ -1,4 +1,4 @@
-"""Bounds on the size and shape of JSON, from callers and from upstreams."""
+"""Bounds on the size and shape of what callers and upstreams send."""
 
 import json
 
@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from gateway.protocols import FORMATS
 from gateway.protocols.jsontext import MOST_DEPTH
 from gateway.web import bodies
-from tests.limits.rig import assert_failed, assert_refused, start_gateway, user
+from tests.limits.rig import assert_failed, assert_refused, connect, head, start_gateway, user
 from tests.support import events_of
 
 LIMITS = {
@@ -121,3 +121,11 @@ def test_a_deep_event_fails_its_run_which_stays_readable(gateway, module_upstrea
     for format in FORMATS:
         replay = client.follow(stream.run_id, format=format)
         assert replay.finish() and not replay.aborted
+
+
+def test_a_head_has_a_limit(gateway):
+    with connect(gateway) as sock:
+        sock.sendall(head(b"X-A: " + b"a" * 120_000, line=b"GET /healthz HTTP/1.1"))
+        assert sock.recv(1000).startswith(b"HTTP/1.1 200")
+        sock.sendall(b"GET /healthz?" + b"a" * 140_000)
+        assert sock.recv(1000).startswith(b"HTTP/1.1 431")
