@@ -33,18 +33,22 @@ def parse(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
         return value
 
 
-def loads(data: bytes, most_depth: int = MOST_DEPTH) -> Any:
-    """Raises ValueError, or RecursionError for lists and objects nested past `most_depth`."""
+def loads(data: bytes) -> Any:
+    """Raises ValueError, or RecursionError for lists and objects nested past `MOST_DEPTH`."""
     value = parse(data, ANY)
-    if len(data) > 2 * most_depth:
-        level = [value]
-        for _ in range(most_depth):
-            # All that these lists and dicts hold, without a loop in Python.
-            if not (level := gc.get_referents(*level)):
-                break
-        if any(type(item) in (dict, list) for item in level):
-            raise RecursionError
+    if len(data) > 2 * MOST_DEPTH:
+        check_depth(value, MOST_DEPTH)
     return value
+
+
+def check_depth(value: Any, most: int) -> None:
+    level = [value]
+    for _ in range(most):
+        # All that these lists and dicts hold, without a loop in Python.
+        if not (level := gc.get_referents(*level)):
+            return
+    if any(type(item) in (dict, list) for item in level):
+        raise RecursionError
 
 
 def loads_or_text(data: bytes) -> Any:

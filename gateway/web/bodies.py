@@ -1,14 +1,16 @@
 """JSON in and out."""
 
+import json
 from typing import Any
 
+import msgspec
 import trio
 from quart import Response
 from quart_trio.wrappers import TrioResponse
 
 from gateway.config.settings import Limits
 from gateway.errors import Refusal, bad_request
-from gateway.protocols.jsontext import dumps, loads
+from gateway.protocols.jsontext import ANY, check_depth, dumps
 from gateway.sse import BOM
 from gateway.web.asgi import Request
 
@@ -24,17 +26,13 @@ async def read_object(request: Request, limits: Limits) -> tuple[dict[str, Any],
     if await _more_values_than(data, limits.json_values):
         message = f"The JSON has more than {limits.json_values} values (limits.json_values)."
         raise Refusal(413, "too_large", message)
-    body = _parse(data, limits.json_depth) if data and not data.isspace() else {}
-    if not isinstance(body, dict):
-        raise bad_request("The body must be a JSON object.")
-    return body, len(data)
+    return parse_object(data, limits.json_depth), len(data)
 
 
-def _parse(data: bytes, most_depth: int) -> Any:
+def parse_object(data: bytes, most_depth: int) -> dict[str, Any]:
     try:
-        if not data.isascii():
-            data.decode()  # the parser is lenient, and would change a caller's text in silence
-        return loads(data.removeprefix(BOM), most_depth)
+        body = _decode(data.removeprefix(BOM)) if data and not data.isspace() else {}
+        check_depth(body, most_depth)
     except RecursionError:
         message = f"The JSON is nested deeper than {most_depth} (limits.json_depth)."
         raise bad_request(message) from None
@@ -42,6 +40,20 @@ def _parse(data: bytes, most_depth: int) -> Any:
         raise bad_request("The body is not UTF-8. Send JSON in UTF-8, uncompressed.") from None
     except ValueError as error:
         raise bad_request(f"The body is not JSON: {error}.") from None
+    if not isinstance(body, dict):
+        raise bad_request("The body must be a JSON object.")
+    return body
+
+
+def _decode(data: bytes) -> Any:
+    try:
+        return ANY.decode(data)
+    except msgspec.ValidationError:  # a number that is out of range
+        raise
+    except ValueError:
+        # A browser's substring() can leave half a surrogate pair. It becomes U+FFFD here, so that
+        # nothing further in meets a string that cannot be encoded.
+        return ANY.decode(dumps(json.loads(data.decode())))
 
 
 async def _more_values_than(data: bytes, most: int) -> bool:

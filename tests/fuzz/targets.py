@@ -11,8 +11,10 @@ from gateway import events as ev
 from gateway import ids, sse
 from gateway.errors import Fault, Refusal
 from gateway.protocols import DIALECTS, FORMATS, accepts, native, translate
-from gateway.protocols.jsontext import dumps, loads
+from gateway.protocols.jsontext import dumps
+from gateway.protocols.langgraph.seam import Gap
 from gateway.upstream.reading import Reading
+from gateway.web.bodies import parse_object
 from tests.fuzz import channel
 from tests.protocols.backends import script
 from tests.protocols.conversations import CONVERSATION, greeting
@@ -77,6 +79,8 @@ def _read(name, data, json, terminated):
     try:
         any(reading.feed(piece) for piece in _pieces(data))
         complete = reading.finish(terminated)
+    except Gap:  # its driver makes this of it
+        complete = ev.Complete("failed", "upstream_truncated")
     except Fault as fault:
         assert fault.reported or fault.code in _FAULTS, "a code becomes a metric's label"
         error = None if fault.reported else ev.Error(fault.code, fault.message, fault.detail)
@@ -118,13 +122,10 @@ def check_translate(data):
     """Only Refusal escapes, and the input that is made can be sent."""
     for protocol in _ROUTES:
         for name, dialect in DIALECTS.items():
-            try:
-                body = loads(data)
-            except (ValueError, RecursionError):
-                return
-            if isinstance(body, dict) and accepts(protocol, name):
+            if accepts(protocol, name):
                 with suppress(Refusal):
-                    dumps(dialect.call("http://upstream/v1", None, translate(protocol, name, body)))
+                    input = translate(protocol, name, parse_object(data, 128))
+                    dumps(dialect.call("http://upstream/v1", None, input))
 
 
 def _answers(name):

@@ -9,6 +9,8 @@ from tests.fuzz.targets import TARGETS
 
 FOUND = [
     ("translate", rb'{"id": "c", "messages": "\udf31"}'),
+    ("translate", rb'{"\ud83c": 1}'),
+    ("translate", rb'{"model": "\ud83c", "messages": [{"role": "user", "content": "c"}]}'),
 ]
 
 

@@ -95,6 +95,20 @@ def test_text_in_another_encoding_is_refused_and_not_garbled(gateway, module_ups
     assert "café" in [call.json.get("v") for call in module_upstream.calls]
 
 
+def test_a_number_out_of_range_is_refused_and_not_changed(gateway):
+    assert_refused(post(gateway, b"1e999"), 400, "bad_request", "out of range")
+
+
+def test_half_a_surrogate_pair_is_replaced_wherever_it_stands(gateway, module_upstream):
+    body = rb'{"upstream":"echo","channel":"\ud83c","key":"\udf31","input":{"\ud83c":"a\ud83c"}}'
+    client = user(gateway)
+    stream = client.sse("POST", "/v1/runs", content=body)
+    stream.finish()
+    run = client.status(stream.run_id)
+    assert (run["status"], run["channel"], run["key"]) == ("completed", "\ufffd", "\ufffd")
+    assert "a\ufffd" in [call.json.get("\ufffd") for call in module_upstream.calls]
+
+
 def scripted_result(upstream, value):
     body = b'data: {"type":"text","content":"a"}\n\ndata: {"type":"result","result":%b}\n\n' % value
     upstream.route("/scripted", lambda call: call.respond(body + b"data: [DONE]\n\n"))
