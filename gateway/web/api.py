@@ -2,7 +2,7 @@
 
 import re
 from contextlib import aclosing
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 from quart import Blueprint, Response
@@ -10,7 +10,7 @@ from quart import Blueprint, Response
 from gateway import metrics
 from gateway.errors import bad_request
 from gateway.events import Status
-from gateway.protocols import FORMATS, native
+from gateway.protocols import FORMATS
 from gateway.protocols.base import Format
 from gateway.runs.channels import ChannelFeed
 from gateway.runs.start import Start
@@ -19,8 +19,10 @@ from gateway.store.log import RunInfo
 from gateway.upstream.driver import Source
 from gateway.web import shapes
 from gateway.web.asgi import current_request
-from gateway.web.bodies import is_true, json_response, no_content
+from gateway.web.bodies import json_response, no_content
 from gateway.web.core import Core, stream
+
+Q = TypeVar("Q", bound=msgspec.Struct)
 
 _PAGE = re.compile(r"([0-9]{1,12}\.[0-9]{1,20})-([0-9a-f]{20})")
 
@@ -30,9 +32,17 @@ class Listing(msgspec.Struct):
 
     key: str | None = None
     channel: str | None = None
-    status: Status | None = None
+    status: Status | msgspec.UnsetType = msgspec.UNSET  # None would admit "null"
     before: str | None = None
     limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 100
+
+
+class View(msgspec.Struct):
+    """The query of a run's stream. `Core.cursor` reads `after`."""
+
+    format: str = "native"
+    compact: bool = False
+    after: str | None = None
 
 
 class Api:
@@ -58,7 +68,7 @@ class Api:
             body = msgspec.convert(await core.body(), shapes.StartRequest)
         except ValueError as error:
             raise bad_request(f"{error}.") from None
-        format, cursor = _format(), core.cursor()
+        (format, compact), cursor = _view(), core.cursor()
         if cursor:
             run_id = cursor.run_id
         else:
@@ -70,12 +80,12 @@ class Api:
         if not body.stream:
             return json_response(await self._detail(run_id), 202, headers | {"X-Run-Id": run_id})
         log = await core.attach(run_id)
-        return await core.follow(log, format, cursor, compact=_compact(), headers=headers)
+        return await core.follow(log, format, cursor, compact=compact, headers=headers)
 
     async def events(self, run_id: str) -> Response:
-        core = self._core
+        core, (format, compact) = self._core, _view()
         log = await core.attach(run_id)
-        return await core.follow(log, _format(), core.cursor(after=True), compact=_compact())
+        return await core.follow(log, format, core.cursor(after=True), compact=compact)
 
     async def status(self, run_id: str) -> Response:
         return json_response(await self._detail(run_id))
@@ -94,8 +104,7 @@ class Api:
 
     async def channel_events(self, name: str) -> Response:
         core, request = self._core, current_request()
-        if len(name) > 256:
-            raise bad_request("A channel's name has at most 256 characters.")
+        _check_channel(name)
         core.count_reader()
         roster = await request.held.enter_async_context(
             core.store.roster(request.caller.owner, name)
@@ -108,6 +117,7 @@ class Api:
         return stream(feed, {})
 
     async def channel_cancel(self, name: str) -> Response:
+        _check_channel(name)
         runs, caller = self._core.runs, current_request().caller
         ended = await runs.cancel_all(caller, await runs.running_in(caller, name), "requested")
         return json_response(shapes.RunList([shapes.summary(info) for info in ended]))
@@ -133,16 +143,12 @@ class Api:
 
 async def select(core: Core, owner: str | None) -> tuple[list[RunInfo], str | None]:
     """The page of runs that the request's query asks for, and the cursor of the next."""
-    given = {name: value for name, value in current_request().args.items() if value}
-    try:
-        asked = msgspec.convert(given, Listing, strict=False)
-    except ValueError as error:
-        raise bad_request(f"{error}.") from None
+    asked = _query(Listing)
     query = Query(
         owner=owner,
         key=asked.key,
         channel=asked.channel,
-        status=asked.status,
+        status=asked.status or None,
         limit=asked.limit + 1,
     )
     if asked.before:
@@ -167,16 +173,27 @@ def _sources(body: shapes.StartRequest) -> list[Source]:
     ]
 
 
-def _format() -> Format:
-    request = current_request()
-    name = request.args.get("format") if request.query_string else None
-    if not name:
-        return native.FORMAT
-    if name not in FORMATS:
+def _view() -> tuple[Format, bool]:
+    asked = _query(View)
+    if asked.format not in FORMATS:
         raise bad_request(f"`format` must be one of {', '.join(FORMATS)}.")
-    return FORMATS[name]
+    return FORMATS[asked.format], asked.compact
 
 
-def _compact() -> bool:
-    request = current_request()
-    return bool(request.query_string) and is_true(request.args.get("compact"))
+def _query(kind: type[Q]) -> Q:
+    """The request's query as `kind`. An empty value counts as none."""
+    request, given = current_request(), {}
+    for name, values in request.args.lists() if request.query_string else ():
+        if len(values) > 1 and name in kind.__struct_fields__:
+            raise bad_request(f"The query has `{name}` more than once. Give one value.")
+        if values[0]:
+            given[name] = values[0]
+    try:
+        return msgspec.convert(given, kind, strict=False)
+    except ValueError as error:
+        raise bad_request(f"{error}.") from None
+
+
+def _check_channel(name: str) -> None:
+    if len(name) > 256:
+        raise bad_request("A channel's name has at most 256 characters.")

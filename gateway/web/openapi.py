@@ -22,6 +22,23 @@ _TYPES = {
 }
 _TEXT = {"type": "string"}
 _NAME = _TEXT | {"minLength": 1, "maxLength": 256}
+_FRAME = {
+    "type": "object",
+    "properties": {"id": _TEXT, "event": _TEXT, "data": _TEXT},
+    "required": ["data"],
+}
+_NULL = {"type": "null"}
+_ONE_OR_SEVERAL = [
+    {"required": ["upstream"], "properties": {"upstream": _TEXT, "sources": _NULL}},
+    {
+        "required": ["sources"],
+        "properties": {
+            "sources": {"type": "array", "minItems": 1},
+            "upstream": _NULL,
+            "input": _NULL,
+        },
+    },
+]
 
 Json = dict[str, Any]
 
@@ -34,6 +51,7 @@ def describe() -> Json:
         _parameter(name, "query", schema.get("anyOf", [schema])[0])
         for name, schema in components.pop("Listing")["properties"].items()
     ]
+    components["StartRequest"]["oneOf"] = _ONE_OR_SEVERAL
     schemas = dict(zip(_TYPES, generated, strict=True))
     paths: dict[str, Json] = {}
     for request, (name, summary, parameters, responses) in _operations(schemas, filters).items():
@@ -97,12 +115,13 @@ def _json(schema: Json, description: str) -> Json:
 
 
 def _events(schema: Json) -> Json:
-    media = {"schema": _TEXT, "x-event-schema": schema}
+    media = {"schema": _FRAME, "x-event-schema": schema}
     return {
-        "description": "Each frame's data is one event.",
+        "description": "In the native format, each frame's data is one event, or [DONE].",
         "content": {"text/event-stream": media},
     }
 
 
 def _parameter(name: str, place: str, schema: Json = _TEXT) -> Json:
-    return {"name": name, "in": place, "required": place == "path", "schema": schema}
+    parameter = {"name": name, "in": place, "required": place == "path", "schema": schema}
+    return parameter | {"allowEmptyValue": True} if place == "query" else parameter

@@ -22,6 +22,7 @@ def fuzz(folder, seconds, seed):
                 [
                     *(program, "run", f"{gateway.url}/openapi.json", "--no-color"),
                     *("--max-time", str(seconds), "--seed", str(seed), "--checks", "all"),
+                    *("--max-examples", "300"),
                     # It never ends. Its cursor has a target of its own.
                     *("--exclude-path", "/v1/channels/{name}/events"),
                     # No schema can say which cursors, upstreams and keys are good ones just now.
