@@ -70,8 +70,10 @@ class Tape(Signal):
         """
         if self.cut is None or number <= self.cut:
             return number if number <= len(self) else None
-        position = len(self) - (self.number(len(self)) - number)
-        return position if self.cut < position <= len(self) else self.cut
+        if number < _RESERVED:
+            return self.cut
+        # A second failover can move the cut. A reader who has had the end still gets no other.
+        return min(self.cut + (number - _RESERVED) % _CLOSING_FRAMES, len(self))
 
     def numbered(self, pattern: bytes, frames: list[bytes]) -> list[bytes]:
         """`frames` with the ids that they get if they are added next."""
