@@ -26,6 +26,11 @@ _MOST_TIED_NODES = 64
 class TaskDriver(Driver):
     """Its handle: the upstream's `ids`, the URL `params`, and the furthest `step` reported."""
 
+    @property
+    def outlives_store(self) -> bool:
+        """Only the task route shows its client the upstream's own ids."""
+        return self.backend.settings.shows_ids and self.relay is not None
+
     async def guard(self) -> None:
         self.ids = dict(self.handle.get("ids", {}))
         #: How often each frame has been admitted, and how often the present attach may replay it.

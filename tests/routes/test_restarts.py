@@ -5,7 +5,7 @@ import pytest
 from tests.auth.logins import AUTH, bearer, new_user
 from tests.routes.backends import STEPS, ChatBackend, TaskBackend, task_upstream
 from tests.routes.clients import ChatPage, TaskPage
-from tests.support import Gateway, numbered_text, wait_until
+from tests.support import Gateway, events_of, numbered_text, wait_until
 
 
 def config(upstream, drain):
@@ -13,7 +13,7 @@ def config(upstream, drain):
     plain = task_upstream(upstream)
     del plain["attach_url"]
     task = task_upstream(upstream, upstream_authorizes=True)
-    upstreams = {"chat": chat, "task": task, "plain": plain}
+    upstreams = {"chat": chat, "task": task, "plain": plain, "unseen": task_upstream(upstream)}
     routes = [
         {"path": f"/api/{name}", "protocol": settings["dialect"], "upstream": name}
         for name, settings in upstreams.items()
@@ -57,14 +57,20 @@ def test_a_task_is_let_go_and_adopted_by_attach_or_cancel_and_the_rest_are_ended
     ChatBackend(upstream)
     kept, dropped = (TaskPage(user).submit({"n": n}).read(steps=2) for n in (1, 2))
     plain = TaskPage(user, "/api/plain").submit({}).read(steps=2)
+    # These could be re-joined, but their clients do not hold the ids that it takes.
+    unseen = TaskPage(user, "/api/unseen").submit({}).read(steps=2)
+    native = user.start("task", {})
+    native.until(lambda frame: frame.json["type"] == "progress")
     chat = ChatPage(user).send("hi").read(until=numbered_text(3))
     gateway.terminate()
 
     for page in (kept.read(), dropped.read()):
         assert (page.error, bool(page.storage)) == (None, True)
     assert plain.read().error["error"] == chat.read().errors[0]["code"] == "shutdown"
+    [error] = events_of(native.finish(), "error")
+    assert unseen.read().error["error"] == error["code"] == "shutdown"
     assert gateway.wait() == 0
-    assert [job.cancelled for job in tasks.jobs] == [False, False, True]
+    assert [job.cancelled for job in tasks.jobs] == [False, False, True, True, True]
     assert len(upstream.calls_to("/stop")) == 1
 
     gateway.start()
@@ -77,7 +83,7 @@ def test_a_task_is_let_go_and_adopted_by_attach_or_cancel_and_the_rest_are_ended
     tasks.job().finish()
     for tab in tabs:
         assert (len(tab.read().steps), tab.result) == (STEPS, tasks.job().result)
-    assert [job.cancelled for job in tasks.jobs] == [False, True, True]
+    assert [job.cancelled for job in tasks.jobs] == [False, True, True, True, True]
     assert plain.second_tab().status == 410
 
 
