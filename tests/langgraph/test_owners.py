@@ -1,6 +1,7 @@
 """A thread is its owner's alone, whichever way it is asked for."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import pytest
@@ -17,7 +18,7 @@ from tests.langgraph.helpers import (
     place,
     start,
 )
-from tests.support import Gateway
+from tests.support import Gateway, wait_until
 
 OWNER_KEY = "runwire_owner"
 CALLERS_KEY, SERVERS_KEY = "ann-1234567890-secret", "gateway-0987654321-secret"
@@ -181,6 +182,8 @@ def test_the_other_entry_points_guard_the_thread_too(gateway, scene):
             client.post(f"/v1/runs/{run_id}/cancel"),
             client.get(f"/{kind}-task/runs/{run_id}/stream?thread_id={scene.thread}"),
             client.post(f"/{kind}-task/runs/{run_id}/cancel?thread_id={scene.thread}"),
+            client.get(f"/{kind}-task/runs/{'0' * 20}/stream?thread_id={scene.thread}"),
+            client.post(f"/{kind}-task/runs/{'0' * 20}/cancel?thread_id={scene.thread}"),
         ]
         assert [answer.status_code for answer in answers] == [status] * len(answers)
     assert gateway.bob.post(f"/v1/channels/{scene.thread}/cancel").json()["runs"] == []
@@ -232,6 +235,21 @@ def test_subscribing_to_a_new_thread_takes_it(gateway, aegra):
     path = f"/aegra/threads/{new_thread()}"
     with gateway.bob.sse("POST", f"{path}/stream/events", json={"channels": ["values"]}):
         assert gateway.ann.post(f"{path}/commands", json=COMMAND).status_code == 403
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_subscription_sees_nothing_of_the_next_thread_with_its_id(gateway, kind):
+    path, asked = f"/{kind}/threads/{new_thread()}", {"channels": ["values"]}
+    command = COMMAND | {"params": job({"topic": "private", "steps": []})}
+    with gateway.bob.sse("POST", f"{path}/stream/events", json=asked) as bobs:
+        with ThreadPoolExecutor() as pool:
+            deleted = pool.submit(gateway.bob.delete, path)
+            wait_until(lambda: gateway.ann.post(f"{path}/commands", json=command).is_success)
+        assert deleted.result().is_success
+        with gateway.ann.sse("POST", f"{path}/stream/events", json=asked) as anns:
+            anns.until(lambda frame: "private" in frame.data)
+
+        assert (next(bobs, None), bobs.aborted) == (None, True)
 
 
 def test_an_upstream_that_authorizes_is_asked_everything_unchanged(gateway):

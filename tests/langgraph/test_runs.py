@@ -7,9 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.auth.logins import AUTH, new_user
 from tests.langgraph.cutter import Cutter
 from tests.langgraph.helpers import (
     NODES,
+    Script,
     ask,
     config,
     job,
@@ -20,6 +22,7 @@ from tests.langgraph.helpers import (
     said,
     start,
 )
+from tests.routes.clients import TaskPage
 from tests.support import ROOT, Gateway, events_of, numbered_text, text_of, wait_until
 
 TOKENS = ["messages-tuple"]
@@ -304,6 +307,33 @@ def test_a_restart_in_the_middle_of_the_graph_loses_nothing(servers, script, kin
         assert (frames[-2].json["steps"], frames[-1].json) == (NODES, {"status": "success"})
         assert script.journal == NODES
         assert len(servers[kind].runs(thread)) == 1
+
+
+def test_a_task_on_a_graph_is_adopted_after_a_restart_by_attach_or_cancel(server, script, tmp_path):
+    (tmp_path / "other").mkdir()
+    other, path = Script(tmp_path / "other"), f"/{server.kind}-task"
+    with Gateway(
+        config({server.kind: server.url}) | {"auth": AUTH, "server": {"drain": 0}}
+    ) as gateway:
+        user = new_user(gateway)
+        kept, dropped = (
+            TaskPage(user, path).submit(each.job(hold="n5")).read(steps=4)
+            for each in (script, other)
+        )
+        gateway.terminate()
+        assert (kept.read().error, dropped.read().error, gateway.wait()) == (None, None, 0)
+        gateway.start()
+
+        for thread_id in (new_thread(), "no-uuid", ".."):
+            lost = TaskPage(user, path, {"run_id": "0" * 20, "thread_id": thread_id})
+            assert lost.second_tab().status == 410
+        assert dropped.cancel().json()["status"] == "cancelled"
+        other.wait_for("cancelled")
+        tabs = [kept.second_tab(), kept.second_tab()]
+        script.release()
+        for tab in tabs:
+            assert (tab.read().steps, tab.result["steps"]) == ([*range(1, 10)], NODES)
+        assert script.journal == NODES
 
 
 def test_a_run_that_aegra_has_forgotten_ends_with_its_state_not_with_heartbeats(client, aegra):

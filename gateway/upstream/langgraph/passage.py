@@ -11,6 +11,7 @@ from gateway.protocols.base import Call, Input
 from gateway.protocols.langgraph import requests
 from gateway.upstream.backend import Reply
 from gateway.upstream.driver import Lock
+from gateway.upstream.langgraph.subscription import Subscription
 from gateway.upstream.langgraph.thread import THREAD, Server, Thread, forbidden, record_of
 
 # Protocol v2's commands that create a run.
@@ -38,12 +39,19 @@ class Passage:
         self._lock = lock
         self._path = path
         self._call = call
+        #: What the pieces of the answer have to pass, if it is a guarded thread-wide stream.
+        self.subscription: Subscription | None = None
 
     async def send(self, content: bytes) -> httpx.Response | Reply:
         """The answer, whose body may be yet to come. Raises Refusal and Fault."""
         server, call = self._server, self._call
-        if (call.method, self._path) == ("POST", ["threads"]):
-            return await self._create_thread(call.json or {})
+        match call.method, self._path:
+            case "POST", ["threads"]:
+                return await self._create_thread(call.json or {})
+            case "DELETE", ["threads", thread_id] if server.guarded:
+                thread = Thread(server, thread_id)
+                await thread.require()
+                return await thread.delete(self._lock, call)
         with trio.move_on_after(server.backend.settings.idle_timeout):
             async with await self._admit(call.json or {}):
                 return await server.backend.send(call, server.caller, content)
@@ -77,9 +85,14 @@ class Passage:
                 pass
             case "POST", ["runs", "cancel"] if body.get("thread_id") and not body.get("status"):
                 await Thread(server, body["thread_id"]).require()
-            case "POST", ["threads", thread_id, "stream", "events"]:
-                # This comes before the thread's first run, and would see whoever's run that is.
-                await Thread(server, thread_id).ensure({})
+            case method, ["threads", thread_id, "stream", *rest]:
+                server.check_body(body, thread_id)
+                thread = Thread(server, thread_id)
+                if (method, rest) == ("POST", ["events"]):
+                    # This comes before the thread's first run, and would see whoever's that is.
+                    await thread.ensure({})
+                self.subscription = Subscription(thread)
+                await self.subscription.check()
             case method, ["threads", thread_id, *rest] if "crons" not in rest and (
                 rest or method != "POST"
             ):

@@ -21,12 +21,16 @@ T = TypeVar("T")
 
 # Where a body can name a thread, which some servers then use in place of the path's.
 _NESTS = ("params", "config", "configurable", "context", "checkpoint", "before", "metadata")
+#: How long a look at a thread's owner holds for a subscription.
+TRUST = 0.5
+_DELETE_TIMEOUT = 60
 
 
 class ThreadRecord(msgspec.Struct):
     thread_id: str
     status: str | None = None
     metadata: dict[str, Any] | None = None
+    created_at: Any = None
     #: Not every server has these two.
     interrupts: Any = True
     error: Any = None
@@ -149,9 +153,10 @@ class Thread:
         self.server.check_owner(thread)
         return thread
 
-    async def require(self) -> None:
-        if not await self.find():
+    async def require(self) -> ThreadRecord:
+        if not (thread := await self.find()):
             raise Refusal(404, "not_found", "There is no such thread.")
+        return thread
 
     async def ensure(self, run: Input) -> None:
         """Makes sure that the thread of a run is there, and that it is the caller's."""
@@ -166,6 +171,17 @@ class Thread:
         call = Call("POST", server.url(["threads"]), json=body | {"if_exists": "do_nothing"})
         # Someone else may have been quicker.
         server.check_owner(record_of(await server.backend.fetch(call, server.caller), THREAD))
+
+    async def delete(self, lock: Lock, call: Call) -> Reply:
+        """Keeps runs off the id until no subscription trusts it, even if the caller leaves."""
+        async with lock(self._lock_name("deleted thread")):
+            with trio.CancelScope(shield=True):
+                reply = await self.server.backend.fetch(call, self.server.caller, _DELETE_TIMEOUT)
+                await trio.sleep(TRUST)
+        return reply
+
+    async def runs(self, **query: str) -> list[RunRecord]:
+        return record_of(await self.ask("GET", "runs", **query), _RUNS)
 
     async def state(self) -> bytes:
         return dumps(record_of(await self.ask("GET", "state"), _STATE).values)
@@ -185,18 +201,24 @@ class Thread:
         """
         if strategy != "enqueue":
             await self._make_way(strategy)  # not behind those who are queued for the lock
-        async with lock(f"thread {self.url().partition('?')[0]}"):
+        async with lock(self._lock_name("thread")):
             pause = 0.02
             while await self._make_way(strategy):
                 await trio.sleep(pause)
                 pause = min(pause * 1.5, 1)
+            if self.server.guarded:
+                async with lock(self._lock_name("deleted thread")):
+                    pass
             yield
+
+    def _lock_name(self, kind: str) -> str:
+        return f"{kind} {self.url().partition('?')[0]}"
 
     async def _make_way(self, strategy: str) -> bool:
         """Whether other runs are in the way. They are told to stop, if the strategy is that."""
         runs = []
         for status in LIVE:  # in the order of a run's life, so that none slips between the two
-            runs += record_of(await self.ask("GET", "runs", status=status), _RUNS)
+            runs += await self.runs(status=status)
         in_the_way = [run for run in runs if run.status in LIVE and not run.multitask_strategy]
         if in_the_way and strategy == "reject":
             raise Refusal(409, "thread_busy", "The thread has a run. Wait for it, or cancel it.")

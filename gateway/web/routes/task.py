@@ -20,6 +20,7 @@ from gateway.runs.start import Start, digest, rfc3339
 from gateway.runs.starter import Started
 from gateway.store.log import Log, RunInfo
 from gateway.upstream.driver import Driver, Source
+from gateway.upstream.langgraph.thread import Server, Thread
 from gateway.web import shapes
 from gateway.web.asgi import current_request
 from gateway.web.bodies import is_true, json_response
@@ -124,23 +125,23 @@ class TaskRoute(BaseRoute):
     async def _find(self, run_id: str, params: dict[str, str], to_cancel: bool = False) -> RunInfo:
         """The run that a client's id names, adopting it from the upstream if need be."""
         core, caller = self.core, current_request().caller
-        shows_ids = self.backend.settings.shows_ids
-        if shows_ids and (info := await core.store.find(caller.owner, self._name(run_id))):
+        if info := await core.store.find(caller.owner, self._name(run_id)):
             return await core.runs.get(caller, info.run_id)
-        if is_run_id(run_id) and (not shows_ids or await core.store.get(run_id)):
+        if is_run_id(run_id) and await core.store.get(run_id):
             return await core.runs.get(caller, run_id)
-        if not shows_ids:
-            raise gone()
-        return await self._adopt(run_id, params, to_cancel)
-
-    async def _adopt(self, run_id: str, params: dict[str, str], to_cancel: bool) -> RunInfo:
-        """The upstream decides, by this caller's credentials, whether they may have the run."""
-        core = self.core
         thread_id = params.get("thread_id") or current_request().args.get("thread_id") or None
-        ids = {"run_id": run_id} | ({"thread_id": thread_id} if thread_id else {})
-        if not all(map(_UPSTREAM_ID.fullmatch, ids.values())):
+        if self.backend.settings.shows_ids:
+            handle = _job_handle(run_id, thread_id, params)
+        elif self.backend.dialect.name == "langgraph" and thread_id and is_run_id(run_id):
+            handle = await _graph_handle(Server(self.backend, caller, params), thread_id)
+        else:
             raise gone()
-        source = Source(upstream=self.route.upstream, handle={"ids": ids, "params": params})
+        return await self._adopt(run_id, thread_id, handle, to_cancel)
+
+    async def _adopt(
+        self, run_id: str, thread_id: str | None, handle: dict[str, Any], to_cancel: bool
+    ) -> RunInfo:
+        core, source = self.core, Source(upstream=self.route.upstream, handle=handle)
         key = f"task:{digest(self._name(run_id))}"
         start = Start(
             sources=[source], key=key, fingerprint=key, relay=self.relay, thread_id=thread_id
@@ -163,6 +164,30 @@ class TaskRoute(BaseRoute):
 
     def _name(self, upstream_run_id: str) -> str:
         return f"upstream:{self.route.upstream}:{upstream_run_id}"
+
+
+def _job_handle(run_id: str, thread_id: str | None, params: dict[str, str]) -> dict[str, Any]:
+    """The upstream will decide, by this caller's credentials, whether they may have the run."""
+    ids = {"run_id": run_id} | ({"thread_id": thread_id} if thread_id else {})
+    if not all(map(_UPSTREAM_ID.fullmatch, ids.values())):
+        raise gone()
+    return {"ids": ids, "params": params}
+
+
+async def _graph_handle(server: Server, thread_id: str) -> dict[str, Any]:
+    """Each task has a thread to itself, so the thread's id is enough to find its run."""
+    try:
+        thread = Thread(server, thread_id)
+        await thread.require()
+        runs = await thread.runs()
+    except Refusal as refusal:
+        raise _not_adopted(refusal.status, Fault(refusal.code, refusal.message)) from None
+    except Fault as fault:
+        status = fault.detail["status"] if fault.code == "upstream_status" else None
+        raise _not_adopted(status, fault) from None
+    if len(runs) != 1:
+        raise gone()
+    return {"thread_id": thread.id, "run_id": runs[0].run_id, "params": dict(server.params)}
 
 
 def _not_adopted(status: int | None, fault: Fault) -> Refusal:

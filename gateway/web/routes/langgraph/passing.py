@@ -8,12 +8,13 @@ import httpx
 from quart import Response
 from quart_trio.wrappers import TrioResponse
 
-from gateway.errors import Fault
+from gateway.errors import Fault, Refusal
 from gateway.protocols.base import Call
 from gateway.runs.feeds import Unfinished
 from gateway.upstream import client
 from gateway.upstream.backend import Reply
 from gateway.upstream.langgraph.passage import Passage, needs_json
+from gateway.upstream.langgraph.subscription import Subscription
 from gateway.upstream.langgraph.thread import Server
 from gateway.upstream.secrets import scrub
 from gateway.web.asgi import current_request, until_disconnect
@@ -35,15 +36,16 @@ async def pass_through(core: Core, server: Server, path: list[str]) -> Response:
         call.json = await core.body()
         headers.pop("content-type", None)
     core.count_reader()
+    passage = Passage(server, core.store.lock, path, call)
     async with until_disconnect(request.connection):
-        answer = await Passage(server, core.store.lock, path, call).send(content)
+        answer = await passage.send(content)
         if isinstance(answer, httpx.Response):
             request.held.push_async_callback(answer.aclose)
     if isinstance(answer, httpx.Response) and not answer.is_success:
         answer = await server.backend.reply(answer, server.caller)
     if isinstance(answer, Reply):
         return passed_on(answer)
-    body = _body(answer, server.backend.secrets(server.caller))
+    body = _body(answer, server.backend.secrets(server.caller), passage.subscription)
     return TrioResponse(body, answer.status_code, _headers(answer.headers))
 
 
@@ -56,18 +58,22 @@ def _headers(theirs: httpx.Headers) -> dict[str, str]:
     return headers | STREAM_HEADERS
 
 
-async def _body(answer: httpx.Response, secrets: tuple[bytes, ...]) -> AsyncGenerator[bytes, None]:
+async def _body(
+    answer: httpx.Response, secrets: tuple[bytes, ...], subscription: Subscription | None
+) -> AsyncGenerator[bytes, None]:
     """Holds back nothing but what may be the beginning of a credential."""
     held = b""
     try:
         async with aclosing(client.pieces(answer)) as pieces:
             async for piece in pieces:
+                if subscription:
+                    await subscription.admit(piece)
                 data = scrub(held + piece, secrets)
                 cut = min((_start_of(secret, data) for secret in secrets), default=len(data))
                 held = data[cut:]
                 if cut:
                     yield data[:cut]
-    except (httpx.TransportError, Fault) as error:
+    except (httpx.TransportError, Fault, Refusal) as error:
         raise Unfinished from error
     if held:
         yield held
