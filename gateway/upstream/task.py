@@ -13,9 +13,9 @@ from gateway.protocols.jsontext import as_text, loads_or_text
 from gateway.protocols.task import progress_of
 from gateway.templates import PART, expand
 from gateway.upstream.backend import Reply
-from gateway.upstream.driver import Driver
 from gateway.upstream.grace import with_grace
 from gateway.upstream.reading import Reading
+from gateway.upstream.scoping import ScopingDriver
 
 _IDS = ("run_id", "thread_id")
 # How long a stop waits for the `meta` without which `cancel_url` cannot be called.
@@ -23,7 +23,7 @@ _META_GRACE = 2
 _MOST_TIED_NODES = 64
 
 
-class TaskDriver(Driver):
+class TaskDriver(ScopingDriver):
     """Its handle: the upstream's `ids`, the URL `params`, and the furthest `step` reported."""
 
     @property
