@@ -51,7 +51,7 @@ class AgUiRoute(SdkRoute):
         body = await self.core.body()
         thread_id = required("threadId", params, body, current_request().args)
         if body.get("runId") is None:
-            return await self.stop_runs(thread_id, lambda run_id: True)
+            return await self.stop_runs(thread_id)
         meant = await self._find(self._key(thread_id, required("runId", body)))
         return await self.stop_runs(thread_id, lambda run_id: run_id == meant)
 

@@ -14,9 +14,7 @@ from gateway.runs.feeds import TapeFeed
 from gateway.store.log import Log
 from gateway.store.tape import Tape
 from gateway.upstream.driver import Source
-from gateway.web import shapes
 from gateway.web.asgi import current_request, until_disconnect
-from gateway.web.bodies import json_response
 from gateway.web.core import stream
 from gateway.web.routes.base import BaseRoute
 
@@ -40,14 +38,6 @@ class SdkRoute(BaseRoute):
         position = await read_tape(tape, replay.feed)
         feed = TapeFeed(tape, position, prelude=replay.finish(), trailer=self.format.trailer)
         return stream(feed, {"X-Run-Id": log.info.run_id, **self.format.headers})
-
-    async def stop_runs(self, channel: str, only: Callable[[str], bool]) -> Response:
-        """Cancels this upstream's live runs in a conversation, if `only` holds for their id."""
-        runs, caller = self.core.runs, current_request().caller
-        running = await runs.running_in(caller, channel)
-        ours = [i for i in running if self.route.upstream in i.upstreams and only(i.run_id)]
-        ended = await runs.cancel_all(caller, ours, "requested")
-        return json_response(shapes.RunList([shapes.summary(info) for info in ended]))
 
 
 def required(name: str, *places: Any) -> str:
