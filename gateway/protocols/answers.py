@@ -23,6 +23,7 @@ _SPELLINGS = {
 }
 _REASONS = {word: reason for reason, words in _SPELLINGS.items() for word in words.split()}
 _EAGER_CITATIONS = 16
+_SIGNATURE = "tool_signature"
 
 
 def obj(value: Any) -> Json:
@@ -49,6 +50,14 @@ def cited(reference: str) -> list[dict[str, str]]:
         if url or title:
             sources.append(_source(url, title))
     return sources
+
+
+def signature_in(event: ev.Event) -> tuple[str, str] | None:
+    """The call's id and its signature, if the event is one that `sign_call` made."""
+    match event:
+        case ev.Custom(name, {"toolCallId": str(id), "signature": str(text)}) if name == _SIGNATURE:
+            return id, text
+    return None
 
 
 def _source(url: str, title: str) -> dict[str, str]:
@@ -85,16 +94,20 @@ class AnswerDecoder(Decoder):
         if key in self.calls and (text := as_text(piece)):
             out.append(ev.ToolArgs(self.calls[key][0], text))
 
+    def sign_call(self, key: Hashable, dialect: str, signature: Any, out: list[ev.Event]) -> None:
+        """Gives the client what the model needs to go on thinking after the call's result."""
+        if signature and key in self.calls:
+            data = {
+                "toolCallId": self.calls[key][0],
+                "signature": f"{dialect}:{as_text(signature)}",
+            }
+            out.append(ev.Custom(_SIGNATURE, data))
+
     def end_call(self, key: Hashable, out: list[ev.Event]) -> None:
         """The call is whole, and it is for the caller to run."""
         if call := self.calls.pop(key, None):
             self._awaits_caller = True
             out.append(ev.ToolEnd(*call))
-
-    def whole_call(self, id: Any, name: Any, arguments: Any, out: list[ev.Event]) -> None:
-        self.start_call(None, id, name, out)
-        self.add_args(None, arguments or {}, out)
-        self.end_call(None, out)
 
     def add_usage(self, used: int, made: int, out: list[ev.Event]) -> None:
         if (used or made) and (used, made) != self._usage:

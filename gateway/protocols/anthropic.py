@@ -1,16 +1,19 @@
 """Dialect `anthropic`: the Messages API."""
 
 from collections.abc import Hashable
+from typing import Any
 
 from gateway import events as ev
+from gateway.errors import bad_request
 from gateway.protocols.answers import Json, ObjectDecoder, count, obj, objs, parse_object
 from gateway.protocols.base import Call, Dialect, Input, endpoint, upstream_error
-from gateway.protocols.jsontext import as_text
+from gateway.protocols.jsontext import as_text, loads_or_text
 from gateway.protocols.messages import Conversation, Image, Message, cannot_carry, given, same
 
 _SETTINGS = same("model", "max_tokens", "temperature", "top_p", "top_k", "thinking") | {
     "stop": "stop_sequences"
 }
+_THOUGHTS = ("thinking", "redacted_thinking")
 _INPUT_COUNTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 
 
@@ -20,6 +23,8 @@ class AnthropicDecoder(ObjectDecoder):
         self._counts: Json = {}
         #: For each open tool block: its key in `calls`, and its input unless deltas brought it.
         self._blocks: dict[int, tuple[Hashable, Json | None]] = {}
+        #: The thinking blocks since the last call, each with the pieces of its text.
+        self._thoughts: list[tuple[Json, list[str]]] = []
 
     def read(self, body: Json, out: list[ev.Event]) -> None:
         index = body.get("index")
@@ -62,6 +67,8 @@ class AnthropicDecoder(ObjectDecoder):
 
     def _start(self, index: int, block: Json, out: list[ev.Event]) -> None:
         kind = as_text(block.get("type"))
+        if kind in _THOUGHTS:
+            self._thoughts.append((dict(block), [as_text(block.get("thinking"))]))
         if kind == "text":
             self.say(ev.Text, block.get("text"), out)
             for citation in objs(block.get("citations")):
@@ -72,6 +79,8 @@ class AnthropicDecoder(ObjectDecoder):
             key = as_text(block.get("id")) or index
             self._blocks[index] = key, obj(block.get("input"))
             self.start_call(key, block.get("id"), block.get("name"), out)
+            if kind == "tool_use":
+                self.sign_call(key, "anthropic", self._signed_thoughts(), out)
         elif kind.endswith("tool_result"):
             self.add_result(as_text(block.get("tool_use_id")), block.get("content"), out)
         else:
@@ -83,6 +92,8 @@ class AnthropicDecoder(ObjectDecoder):
                 self.say(ev.Text, delta.get("text"), out)
             case "thinking_delta":
                 self.say(ev.Thinking, delta.get("thinking"), out)
+                if self._thoughts:
+                    self._thoughts[-1][1].append(as_text(delta.get("thinking")))
             case "input_json_delta" if index in self._blocks:
                 if piece := delta.get("partial_json"):
                     key, _ = self._blocks[index]
@@ -91,7 +102,17 @@ class AnthropicDecoder(ObjectDecoder):
             case "citations_delta":
                 self._cite(obj(delta.get("citation")), out)
             case kind:
+                if kind == "signature_delta" and self._thoughts:
+                    self._thoughts[-1][0]["signature"] = delta.get("signature")
                 out.append(ev.Custom(as_text(kind) or "delta", delta))
+
+    def _signed_thoughts(self) -> list[Json]:
+        thoughts, self._thoughts = self._thoughts, []
+        return [
+            block | {"thinking": "".join(pieces)} if block["type"] == "thinking" else block
+            for block, pieces in thoughts
+            if block.get("signature") or block.get("data")
+        ]
 
     def _stop(self, index: int, out: list[ev.Event]) -> None:
         # The call stays open: its result may follow, or the stop reason may show that it was cut.
@@ -105,6 +126,12 @@ class AnthropicDecoder(ObjectDecoder):
 
 
 def _call(url: str, method: str | None, input: Input) -> Call:
+    if obj(input.get("thinking")).get("type") == "enabled" and _lost_its_thinking(input):
+        raise bad_request(
+            "`thinking` is enabled, but the tool call came back without its thinking, so the "
+            "model would go on with thinking off. Send the assistant's message back whole, with "
+            "its signature."
+        )
     return Call(
         "POST",
         endpoint(url, "/v1/messages"),
@@ -113,29 +140,48 @@ def _call(url: str, method: str | None, input: Input) -> Call:
     )
 
 
+def _lost_its_thinking(input: Input) -> bool:
+    """Whether the request answers a tool call of a turn that holds no thinking block."""
+    seen: list[Any] = []
+    for message in reversed(objs(input.get("messages"))):
+        kinds = [block.get("type") for block in objs(message.get("content"))]
+        if message.get("role") == "user" and "tool_result" not in kinds:
+            break
+        seen += kinds
+    return "tool_result" in seen and not any(kind in seen for kind in _THOUGHTS)
+
+
 def _write(conversation: Conversation) -> Input:
     body = conversation.settings(
         _SETTINGS, but=("tool_choice", "parallel_tool_calls", "response_format")
     )
-    turns = [
-        {
-            "role": "assistant" if own else "user",
-            "content": [block for message in messages for block in _blocks(message)],
-        }
-        for own, messages in conversation.turns()
-    ]
     schema = conversation.answer_schema()
     if schema == {}:
         raise cannot_carry("a `response_format` without a schema")
     return body | given(
         {
             "system": conversation.system(),
-            "messages": turns,
+            "messages": _turns(conversation),
             "tools": [tool.described("input_schema") for tool in conversation.tools],
             "tool_choice": _tool_choice(conversation),
             "output_config": schema and {"format": {"type": "json_schema", "schema": schema}},
         }
     )
+
+
+def _turns(conversation: Conversation) -> list[Json]:
+    """Only the tool loop in progress gets its thinking back: an edited history would void more."""
+    turns: list[Json] = []
+    looping = True
+    for own, messages in reversed(list(conversation.turns())):
+        looping &= own or any(message.role == "tool" for message in messages)
+        calls = [call for message in messages for call in message.calls if looping]
+        signed = [call.signed_by("anthropic").encode(errors="replace") for call in calls]
+        blocks = [block for text in signed for block in objs(loads_or_text(text))]
+        blocks = [block for block in blocks if block.get("type") in _THOUGHTS]
+        blocks += [block for message in messages for block in _blocks(message)]
+        turns.append({"role": "assistant" if own else "user", "content": blocks})
+    return turns[::-1]
 
 
 def _tool_choice(conversation: Conversation) -> Json:

@@ -94,8 +94,11 @@ class GeminiDecoder(ObjectDecoder):
                 self.say(ev.Thinking if part.get("thought") else ev.Text, value, out)
             elif name == "functionCall":
                 call = obj(value)
-                self.whole_call(call.get("id"), call.get("name"), call.get("args"), out)
-            elif name != "thought":
+                self.start_call(None, call.get("id"), call.get("name"), out)
+                self.sign_call(None, "gemini", part.get("thoughtSignature"), out)
+                self.add_args(None, call.get("args") or {}, out)
+                self.end_call(None, out)
+            elif name != "thought" and not (name == "thoughtSignature" and "functionCall" in part):
                 out.append(ev.Custom(name, value))
 
 
@@ -142,8 +145,11 @@ def _parts(message: Message) -> list[Json]:
     if message.role == "tool":
         response = {"name": message.name, "response": {"output": message.text()}}
         return [{"functionResponse": response}]
+    # Of calls that were made together, the model signs only the first.
+    missing = "" if any(c.signed_by("gemini") for c in message.calls) else _NO_SIGNATURE
     return [_part(part) for part in message.content] + [
-        {"functionCall": {"name": c.name, "args": c.input()}, "thoughtSignature": _NO_SIGNATURE}
+        {"functionCall": {"name": c.name, "args": c.input()}}
+        | given({"thoughtSignature": c.signed_by("gemini") or missing})
         for c in message.calls
     ]
 

@@ -62,12 +62,31 @@ class ToolCall(Struct):
     name: str
     #: JSON text, as the model wrote it.
     arguments: str
+    #: What the provider wants back with the call, after its dialect's name and a colon.
+    signature: str = ""
+
+    def signed_by(self, dialect: str) -> str:
+        """The provider's own part of the signature. Another provider's is of no use to it."""
+        signer, _, signature = self.signature.partition(":")
+        return signature if signer == dialect else ""
 
     def input(self) -> dict[str, Any]:
         value = loads_or_text(self.arguments.encode(errors="replace").strip() or b"{}")
         if not isinstance(value, dict):
             raise cannot_carry(f"tool call {self.id}, whose arguments are not a JSON object,")
         return value
+
+
+def write_signature(signature: str) -> dict[str, Any]:
+    """For the field in which an SDK keeps, by provider, what it has to send back with a call."""
+    return {"runwire": {"signature": signature}} if signature else {}
+
+
+def read_signature(kept: Any) -> str:
+    match kept:
+        case {"runwire": {"signature": str(signature)}}:
+            return signature
+    return ""
 
 
 class Message(Struct):

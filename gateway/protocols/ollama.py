@@ -24,7 +24,9 @@ class OllamaDecoder(ObjectDecoder):
         self.say(ev.Text, message.get("content") or body.get("response"), out)
         for call in objs(message.get("tool_calls")):
             function = obj(call.get("function"))
-            self.whole_call(call.get("id"), function.get("name"), function.get("arguments"), out)
+            self.start_call(None, call.get("id"), function.get("name"), out)
+            self.add_args(None, function.get("arguments") or {}, out)
+            self.end_call(None, out)
         if images := message.get("images"):
             out.append(ev.Custom("images", images))
         if body.get("done"):

@@ -7,6 +7,7 @@ import msgspec
 from msgspec.json import encode
 
 from gateway import events as ev
+from gateway.protocols.answers import signature_in
 from gateway.protocols.base import Encoder
 from gateway.protocols.jsontext import dumps, loads_or_text
 
@@ -55,6 +56,7 @@ class OpenCall:
         self.name = name
         self.args: list[str] = []
         self.ready = False
+        self.signature = ""
 
 
 class PartsEncoder(Encoder):
@@ -126,6 +128,10 @@ class PartsEncoder(Encoder):
                 self._error = event
             case ev.Complete():
                 self._complete(event, out)
+            case _ if (signed := signature_in(event)) and (
+                call := self._calls.get((event.source, signed[0]))
+            ):
+                call.signature = signed[1]
             case _:
                 self.other(event, out)
 

@@ -8,6 +8,7 @@ CALL = ("call_1", "weather", '{"city":"Oslo"}')
 PIECES = ("Hel", "lo ", "wörld 🌱")
 TEXT = "".join(PIECES)
 THINKING = "Let me see."
+SIGNATURE = "c2lnbmVk"
 USAGE = [7, 5]
 
 
@@ -80,6 +81,7 @@ def _anthropic(call):
             named("message_start", message=message),
             start(0, type="thinking", thinking="", signature=""),
             delta(0, type="thinking_delta", thinking=THINKING),
+            *[delta(0, type="signature_delta", signature=SIGNATURE)] * call,
             stop(0),
             named("ping"),
             start(1, type="text", text=""),

@@ -24,7 +24,7 @@ def test_an_answer_reads_the_same_in_every_dialect(dialect, call):
     assert outcome.status == "completed"
     assert (outcome.reason or "stop") == ("tool_calls" if call else "stop")
     assert sum(isinstance(event, ev.ToolEnd) for event in outcome.events) == call
-    assert outcome.custom == []
+    assert [name for name, _ in outcome.custom if "signature" not in name] == []
 
 
 @pytest.mark.parametrize("dialect", [*MODELS, "chat", "task"])

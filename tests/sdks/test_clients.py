@@ -5,7 +5,7 @@ import uuid
 
 import pytest
 
-from tests.protocols.backends import CALL, PIECES, TEXT, THINKING, script, typed
+from tests.protocols.backends import CALL, PIECES, SIGNATURE, TEXT, THINKING, script, typed
 from tests.sdks.stage import Stage, config
 from tests.support import Gateway, wait_until
 
@@ -57,6 +57,9 @@ def test_a_tool_call_reaches_the_client_and_its_result_the_upstream(client):
     seen = client.play("tool", "text").run("ask")
     assert (seen["end"], seen["text"], seen["calls"]) == ("success", TEXT * 2, [list(CALL)])
     assert all(word in client.calls[1].body.decode() for word in (CALL[0], "Oslo", "Sunny"))
+    if client.dialect == "anthropic":
+        thought = {"type": "thinking", "thinking": THINKING, "signature": SIGNATURE}
+        assert client.calls[1].json["messages"][1]["content"][0] == thought
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,9 @@ class AgUiEncoder(PartsEncoder):
         out.append(_frame("TOOL_CALL_ARGS", toolCallId=call.id, delta=piece))
 
     def call_ready(self, call: OpenCall, served: bool, out: list[bytes]) -> None:
+        if call.signature:
+            fields = {"subtype": "tool-call", "entityId": call.id, "encryptedValue": call.signature}
+            out.append(_frame("REASONING_ENCRYPTED_VALUE", **fields))
         out.append(_frame("TOOL_CALL_END", toolCallId=call.id))
 
     def call_result(self, call: OpenCall, result: Any, out: list[bytes]) -> None:

@@ -6,7 +6,7 @@ from gateway import events as ev
 from gateway import sse
 from gateway.protocols.answers import Json, cited, obj, objs
 from gateway.protocols.jsontext import as_text, loads, loads_or_text
-from gateway.protocols.messages import given
+from gateway.protocols.messages import given, write_signature
 from gateway.protocols.parts import (
     Block,
     OpenCall,
@@ -67,6 +67,8 @@ class AiSdkEncoder(PartsEncoder):
         fields: Json = {"toolCallId": call.id, "toolName": call.name}
         if served:
             fields["providerExecuted"] = True
+        if call.signature:
+            fields["providerMetadata"] = write_signature(call.signature)
         try:
             out.append(_frame("tool-input-available", **fields, input=loads(text.encode())))
         except (ValueError, RecursionError):

@@ -16,6 +16,7 @@ from gateway.protocols.messages import (
     ToolCall,
     cannot_carry,
     given,
+    read_signature,
     typed,
 )
 
@@ -80,6 +81,7 @@ def _read_message(message: _Message) -> Iterator[Message]:
         if kind.startswith("tool-") or kind == "dynamic-tool":
             name = as_text(part.get("toolName")) or kind.removeprefix("tool-")
             call = ToolCall(as_text(part.get("toolCallId")), name, as_text(part.get("input")))
+            call.signature = read_signature(part.get("callProviderMetadata"))
             step.calls.append(call)
             if (result := _read_result(part)) is not None:
                 results.append(Message("tool", [result], call_id=call.id))

@@ -212,6 +212,7 @@ class OpenAIDecoder(AnswerDecoder):
         if draft.name:
             self.add_args(draft, "".join(draft.early), out)
             draft.early.clear()
+            self.sign_call(draft, "openai", fragment.get("extra_content"), out)
 
     def _draft(self, index: str, id: str, name: str, arguments: str) -> _Draft:
         """The call that a fragment belongs to. Neither its index nor its id can be relied on."""

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from gateway import events as ev
 from gateway import sse
-from gateway.protocols.answers import Json, cited, obj, objs, parse_object
+from gateway.protocols.answers import Json, cited, obj, objs, parse_object, signature_in
 from gateway.protocols.base import Encoder
 from gateway.protocols.jsontext import as_text, dumps
-from gateway.protocols.messages import ToolCall, given
+from gateway.protocols.messages import ToolCall, given, write_signature
 from gateway.protocols.openai.request import write_call
 from gateway.protocols.parts import data_frame, delta_pattern, failure
 from gateway.protocols.passing import JsonRelay
@@ -29,6 +29,7 @@ class OpenAIEncoder(Encoder):
         self._text = self._thinking = b""
         self._spoke = self._wants_usage = False
         self._fold = ev.Fold()
+        self._signatures: dict[str, str] = {}
 
     def encode(self, event: ev.Event, out: list[bytes]) -> None:
         if type(event) is ev.Text:
@@ -40,7 +41,9 @@ class OpenAIEncoder(Encoder):
             self._begin(event, out)
         elif type(event) is ev.Complete:
             self._end(self._fold.state(), event, out)
-            self._fold = ev.Fold()
+            self._fold, self._signatures = ev.Fold(), {}
+        elif signed := signature_in(event):
+            self._signatures[signed[0]] = signed[1]
         else:
             self._fold.add((event,))
 
@@ -60,6 +63,10 @@ class OpenAIEncoder(Encoder):
         self._thinking = delta_pattern(self._chunk({"reasoning_content": None}))
         out.append(data_frame(self._chunk({"role": "assistant", "content": ""})))
 
+    def _call(self, index: int, call: ToolCall) -> Json:
+        kept = write_signature(self._signatures.get(call.id, ""))
+        return {"index": index} | write_call(call) | given({"extra_content": kept})
+
     def _end(self, state: ev.State, complete: ev.Complete, out: list[bytes]) -> None:
         if complete.status != "completed":
             out.append(_error_frame(state.error, complete))
@@ -69,7 +76,7 @@ class OpenAIEncoder(Encoder):
         calls = [ToolCall(t.tool_call_id, t.tool_name, t.args) for t in left if t.result is None]
         rest = {
             "content": "" if self._spoke else as_text(state.result),
-            "tool_calls": [{"index": at} | write_call(call) for at, call in enumerate(calls)],
+            "tool_calls": [self._call(at, call) for at, call in enumerate(calls)],
             "annotations": [_annotation(s) for s in cited(state.reference or "") if "url" in s],
         }
         if delta := given(rest):

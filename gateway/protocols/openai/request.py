@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from gateway.protocols.answers import Json
-from gateway.protocols.jsontext import as_text
+from gateway.protocols.jsontext import as_text, loads_or_text
 from gateway.protocols.messages import (
     Conversation,
     Image,
@@ -14,6 +14,7 @@ from gateway.protocols.messages import (
     ToolCall,
     cannot_carry,
     given,
+    read_signature,
     same,
     typed,
 )
@@ -49,11 +50,14 @@ class WireCall(Struct):
     id: str
     type: str = "function"
     function: _Function | None = None
+    extra_content: Any = None
+    encrypted_value: str | None = field(default=None, name="encryptedValue")
 
     def read(self) -> ToolCall:
         if self.function is None:
             raise cannot_carry(f"a tool call of type `{self.type}`")
-        return ToolCall(self.id, self.function.name, as_text(self.function.arguments))
+        signature = self.encrypted_value or read_signature(self.extra_content)
+        return ToolCall(self.id, self.function.name, as_text(self.function.arguments), signature)
 
 
 class _Message(Struct):
@@ -141,10 +145,16 @@ def write_call(call: ToolCall) -> Json:
 def _write_message(message: Message) -> Json:
     if message.role == "user" and message.images:
         return {"role": "user", "content": [_write_part(part) for part in message.content]}
-    calls = [write_call(call) for call in message.calls]
+    calls = [write_call(call) | _extra_content(call) for call in message.calls]
     return {"role": message.role, "content": message.text()} | given(
         {"tool_calls": calls, "tool_call_id": message.call_id}
     )
+
+
+def _extra_content(call: ToolCall) -> Json:
+    """Where Gemini's chat-completions endpoint keeps its signature."""
+    signature = call.signed_by("openai").encode(errors="replace")
+    return {"extra_content": loads_or_text(signature)} if signature else {}
 
 
 def _write_part(part: str | Image) -> Json:
