@@ -9,7 +9,7 @@ import socket
 import ssl
 import zlib
 from collections.abc import AsyncGenerator, AsyncIterator
-from contextlib import aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager, suppress
 from functools import cache
 from typing import cast
 
@@ -19,9 +19,12 @@ import trio
 from gateway.errors import Fault
 from gateway.poller import Poller
 from gateway.upstream.exchange import Exchange, Sink
+from gateway.upstream.stock import stock_transport
 from gateway.upstream.transport import Transport
 
 _INFLATE_STEP = 1 << 16
+# The end of a body is usually just behind its dialect's end marker, and is awaited this long.
+_TAIL = 0.02
 
 
 class Client:
@@ -39,12 +42,7 @@ class Client:
             tls = _tls(ca_file, False) if "https:" in url.lower() else None
             transport = Transport(self._poller, tls)
         else:
-            limits = httpx.Limits(
-                max_connections=None, max_keepalive_connections=20, keepalive_expiry=1.5
-            )
-            transport = httpx.AsyncHTTPTransport(
-                verify=_tls(ca_file, http2), proxy=proxy, http2=http2, limits=limits
-            )
+            transport = stock_transport(_tls(ca_file, http2), proxy, http2)
         self._transports.append(transport)
         return transport
 
@@ -89,9 +87,17 @@ async def pour(response: httpx.Response, sink: Sink) -> None:
             async with aclosing(pieces(response)) as body:
                 async for piece in body:
                     if sink(piece):
+                        await _skip_tail(body)
                         break
     finally:
         await stream.aclose()
+
+
+async def _skip_tail(body: AsyncIterator[bytes]) -> None:
+    """A connection serves again only if its response was read to the end."""
+    with trio.move_on_after(_TAIL), suppress(httpx.TransportError, Fault):
+        async for _ in body:
+            pass
 
 
 async def pieces(response: httpx.Response) -> AsyncGenerator[bytes, None]:
@@ -138,6 +144,8 @@ def cause(error: BaseException) -> str:
     """Why a connection failed, in words that hold no address, since callers get to read them."""
     if isinstance(error, httpx.TimeoutException):
         return "timed out"
+    if isinstance(error, httpx.ProxyError):
+        return f"its proxy answered {str(error)[:3]}"
     deepest = error
     while True:
         if isinstance(deepest, ssl.SSLCertVerificationError):

@@ -11,11 +11,12 @@ import trio
 
 from gateway import sockets
 from gateway.poller import Poller
+from gateway.turns import LARGE
 from gateway.upstream.exchange import Exchange
 
 # A start that may have arrived is never sent again, so a connection must not be reused just as its
 # server closes it. The least patient of the common servers waits two seconds.
-_IDLE = 1.5
+IDLE = 1.5
 _MOST_IDLE = 256
 _Origin = tuple[bytes, bytes, int]
 
@@ -29,7 +30,8 @@ class Transport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url = request.url
         origin = url.raw_scheme, url.raw_host, url.port or (443 if url.scheme == "https" else 80)
-        message = _head(request) + await request.aread()
+        head, body = _head(request), await request.aread()
+        parts = [head, body] if len(body) > LARGE else [head + body]
         sock = self._reuse(origin) or await self._connect(origin, request)
         exchange = Exchange(
             sock, self._poller, partial(self._keep, origin), head=request.method == "HEAD"
@@ -37,8 +39,8 @@ class Transport(httpx.AsyncBaseTransport):
         try:
             # A server that refuses a large body may answer and close before it is all sent.
             with suppress(OSError):
-                await sockets.send_all(sock, message)
-            del message
+                while parts:
+                    await sockets.send_all(sock, parts.pop(0))
             await exchange.read_head()
         except BaseException:
             exchange.discard()
@@ -46,7 +48,7 @@ class Transport(httpx.AsyncBaseTransport):
         headers, exchange.headers = exchange.headers, []
         return httpx.Response(exchange.status, headers=headers, stream=exchange)
 
-    def expire(self, age: float = _IDLE) -> None:
+    def expire(self, age: float = IDLE) -> None:
         """Closes the connections that have been idle for `age`."""
         oldest = trio.current_time() - age
         for idle in self._idle.values():
