@@ -17,12 +17,15 @@ class Journal:
         "_relayed_frame",
         "_size",
         "_writer",
+        "full",
     )
 
     def __init__(self, writer: Writer, limit: int) -> None:
         info = writer.info
         self._writer = writer
         self._limit = limit
+        #: The run has reached its limit.
+        self.full = False
         self._events, self._relayed, self._size = writer.held
         self._encode = Serializer().encode
         self._frame = id_pattern(info.run_id) + b"data: %b\n\n"
@@ -41,6 +44,7 @@ class Journal:
         if self._size <= self._limit:
             self._writer.append(frames, relayed)
             return
+        self.full = True
         while self._size > self._limit and (frames or relayed):
             # The two tapes lose about the same share of what came last.
             if len(relayed) >= len(frames):

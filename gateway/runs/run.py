@@ -106,7 +106,7 @@ class Run:
             if not ending.reported:
                 events.insert(0, _error(ending, source.name))
             ending.reported = True
-            if not source.optional or ending.code == "too_large":
+            if not source.optional or self._journal.full:
                 self.interrupt(ending)
         self._journal.note(events)
 

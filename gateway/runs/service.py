@@ -122,7 +122,7 @@ class Runs:
             adopted = self._node.make_run(caller, sources, info.relay)
             for driver in adopted.drivers:
                 await driver.guard()
-        except Refusal:
+        except Exception:
             await writer.release()
             raise
         run = adopted

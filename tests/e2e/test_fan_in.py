@@ -87,3 +87,12 @@ def test_one_bad_source_starts_none(client, upstream):
     assert client.submit(sources=[source("chat"), source("nobody")]).is_client_error
     assert "name" in assert_refused(client.submit(sources=[source("chat"), source("chat")]), 400)
     assert not upstream.calls
+
+
+def test_an_optional_source_with_too_large_an_event_fails_alone(client, upstream, gate):
+    upstream.route("/chat", held(gate))
+    upstream.route("/other", lambda call: call.send(b"data: " + b"x" * 17_000_000))
+    stream = client.start(sources=[source("chat"), source("other", optional=True)])
+    assert stream.until("error").json["code"] == "too_large"
+    gate.set()
+    assert_completed(stream.finish(), numbered_text(6))
