@@ -54,11 +54,8 @@ class Start(Struct, kw_only=True):
         return names if self.key is None else [*names, key_name(self.key)]
 
     def digest_input(self) -> None:
-        if self.fingerprint is None:
-            parts = [
-                (s.upstream, s.input, s.name, s.optional, s.params, s.query) for s in self.sources
-            ]
-            self.fingerprint = digest(parts)
+        parts = [(s.upstream, s.input, s.name, s.optional, s.params, s.query) for s in self.sources]
+        self.fingerprint = digest(parts)
 
     def joins(self, info: RunInfo) -> bool:
         """Whether the run that has this request's key serves in place of a new one."""

@@ -15,10 +15,9 @@ from gateway.runs.run import Run
 from gateway.runs.service import Runs
 from gateway.runs.start import Start, idempotency_name, key_name
 from gateway.store.log import RunInfo
+from gateway.turns import breathe
 
 _LOCK_TIMEOUT = 30
-# Above this size, each pass over a request's input is followed by a turn for other tasks.
-_LARGE = 1 << 18
 
 
 class Started(Struct):
@@ -38,9 +37,10 @@ class Starter:
         """Raises Refusal."""
         start.check(self._config.limits.sources)
         names = start.names()
-        if names:
-            await _breathe(start)
+        await breathe(start.request_bytes)
+        if names and start.fingerprint is None:
             start.digest_input()
+            await breathe(start.request_bytes)
         exclusive = start.channel is not None and start.on_busy != "parallel"
         locks = [*names, f"channel:{start.channel}"] if exclusive else names
         if not locks:
@@ -87,7 +87,7 @@ class Starter:
             await driver.guard()
         if previous:
             await self._runs.cancel_all(caller, previous, "superseded")
-        await _breathe(start)
+        await breathe(start.request_bytes)
         run_id, ttl = new_run_id(), self._config.runs.ttl
         info = RunInfo(
             run_id=run_id,
@@ -117,8 +117,3 @@ class Starter:
             message = f"The channel has {most} live runs (limits.channel_runs)."
             raise Refusal(429, "too_many", message)
         return rivals
-
-
-async def _breathe(start: Start) -> None:
-    if start.request_bytes > _LARGE:
-        await trio.sleep(0.001)  # a bare checkpoint is too short for sockets to be read and served

@@ -6,7 +6,7 @@ from typing import Any
 import trio
 from msgspec import Struct
 
-from gateway.events import Event, Fold, State, Status
+from gateway.events import Event, Status
 from gateway.ids import id_pattern
 from gateway.protocols import native
 from gateway.protocols.base import Encoder, Format
@@ -80,7 +80,7 @@ class Log:
         if format.encoder is None:
             return self.events
         view = self._views.get(format.name)
-        if view is None:
+        if view is None or view.failed:
             pattern = id_pattern(self.info.run_id, format.name)
             view = _View(self.events, format.encoder(), pattern, self._charge)
             self._views[format.name] = view
@@ -99,11 +99,6 @@ class Log:
             consume(native.decode(frames)[: end - position])
             position = reached
 
-    async def state(self) -> State:
-        fold = Fold()
-        await self.read(fold.add)
-        return fold.state()
-
 
 class _View:
     """Keeps a derived tape in step with the native one."""
@@ -118,19 +113,27 @@ class _View:
         self._charge = charge
         self._position = 0
         self._following = False
+        #: Its encoder raised. The next reader starts another, so none is served a tape with a gap.
+        self.failed = False
 
     def step(self) -> bool:
         """Encodes one batch. True if there is more."""
         source = self._source
-        if self._position == len(source):
+        if self._position == len(source) or self.failed:
             return False
         if self._position == source.cut:
             self.tape.cut = len(self.tape)
         frames, self._position = source.batch(self._position, 1 << 15)
         more = self._position < len(source)
         out: list[bytes] = []
-        for event in native.decode(frames):
-            self._encoder.encode(event, out)
+        try:
+            for event in native.decode(frames):
+                self._encoder.encode(event, out)
+        except Exception:
+            self.failed = True
+            self._charge(-len(self.tape.data))
+            self.tape.abort()
+            raise
         numbered = self.tape.numbered(self._pattern, out)
         self._charge(self.tape.extend(numbered, source.state == "done" and not more))
         return more
@@ -145,5 +148,5 @@ class _View:
     def _catch_up(self) -> None:
         while self.step():
             pass
-        if self._source.state == "done":
+        if self._source.state == "done" or self.failed:
             self._source.unlisten(self._catch_up)

@@ -5,6 +5,8 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import Literal
 
+from gateway.logs import log_crash
+
 # The ids of the frames that close a log whose tail was lost. Those that would come next may
 # have been shown already, with other frames.
 _RESERVED = 10**14
@@ -15,7 +17,7 @@ _SMALL = 1 << 17
 class Signal:
     """Something that changes, and calls its listeners at once when it does.
 
-    A listener must neither block nor raise.
+    A listener must not block. One that raises harms neither the others nor the caller.
     """
 
     __slots__ = ("listeners",)
@@ -33,7 +35,10 @@ class Signal:
 
     def notify(self) -> None:
         for listener in self.listeners:
-            listener()
+            try:
+                listener()
+            except Exception as error:
+                log_crash("listener crashed", error)
 
 
 class Tape(Signal):
@@ -94,8 +99,7 @@ class Tape(Signal):
             # Copies drop the room that was kept for growth. A large tape's was never touched.
             if len(data) < _SMALL:
                 self.data, self.ends = data[:], self.ends[:]
-        for listener in self.listeners:
-            listener()
+        self.notify()
         return len(data) - before
 
     def abort(self) -> None:

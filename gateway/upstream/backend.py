@@ -15,6 +15,7 @@ from gateway.protocols import DIALECTS
 from gateway.protocols.base import Call, Input, error_message
 from gateway.protocols.jsontext import dumps, loads_or_text
 from gateway.sse import too_large
+from gateway.turns import breathe
 from gateway.upstream import client
 from gateway.upstream.secrets import scrub, secrets_in
 
@@ -75,6 +76,7 @@ class Backend:
         headers = {"accept": "text/event-stream, application/json", "user-agent": "runwire"}
         if call.json is not None:
             headers["content-type"], content = "application/json", dumps(call.json)
+            await breathe(len(content))
         headers |= {name.lower(): value for name, value in call.headers.items()}
         # gzip can hold a whole stream back.
         headers |= {"accept-encoding": "identity", "x-request-id": caller.request_id}

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import aclosing
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, TypeVar
 
 import msgspec
 from quart import Blueprint, Response
@@ -21,6 +21,7 @@ from gateway.web import shapes
 from gateway.web.asgi import current_request
 from gateway.web.bodies import json_response, no_content
 from gateway.web.core import Core, stream
+from gateway.web.status import status_response
 
 Q = TypeVar("Q", bound=msgspec.Struct)
 
@@ -78,7 +79,7 @@ class Api:
             run_id = (await core.start(start, body.stream)).info.run_id
         headers = {"Location": f"/v1/runs/{run_id}/events"}
         if not body.stream:
-            return json_response(await self._detail(run_id), 202, headers | {"X-Run-Id": run_id})
+            return await self._detail(run_id, 202, headers | {"X-Run-Id": run_id})
         log = await core.attach(run_id)
         return await core.follow(log, format, cursor, compact=compact, headers=headers)
 
@@ -88,7 +89,7 @@ class Api:
         return await core.follow(log, format, core.cursor(after=True), compact=compact)
 
     async def status(self, run_id: str) -> Response:
-        return json_response(await self._detail(run_id))
+        return await self._detail(run_id)
 
     async def list(self) -> Response:
         runs, following = await select(self._core, current_request().caller.owner)
@@ -96,7 +97,7 @@ class Api:
 
     async def cancel(self, run_id: str) -> Response:
         await self._core.runs.cancel(current_request().caller, run_id)
-        return json_response(await self._detail(run_id))
+        return await self._detail(run_id)
 
     async def delete(self, run_id: str) -> Response:
         await self._core.runs.delete(current_request().caller, run_id)
@@ -129,16 +130,14 @@ class Api:
         ]
         return json_response(shapes.UpstreamList(listed))
 
-    async def _detail(self, run_id: str) -> Any:
+    async def _detail(
+        self, run_id: str, status: int = 200, headers: dict[str, str] | None = None
+    ) -> Response:
         request = current_request()
         # Asking after a run counts as reading it, so one that is polled is not abandoned.
         async with self._core.runs.attach(request.caller, run_id) as log:
             request.notes["run_id"] = run_id
-            # Both as of one moment: a run that ends meanwhile must not show a part as the whole.
-            summary = shapes.summary(log.info)
-            if log.events.state == "open":
-                summary.status, summary.reason, summary.ended_at = "running", None, None
-            return shapes.detail(summary, await log.state())
+            return await status_response(log, status, headers or {})
 
 
 async def select(core: Core, owner: str | None) -> tuple[list[RunInfo], str | None]:

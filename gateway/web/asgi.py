@@ -21,6 +21,7 @@ from gateway.config.settings import Limits
 from gateway.errors import Refusal
 from gateway.logs import log
 from gateway.runs.feeds import Feed, Unfinished
+from gateway.turns import breathe
 from gateway.web.connection import Connection, Disconnected
 from gateway.web.writer import Send, StreamWriter
 
@@ -58,6 +59,8 @@ class _Body:
             finally:
                 self.traffic.uploading -= len(data)
             self._data = bytes(data)
+            del data
+            await breathe(len(self._data))
         return self._data
 
     async def _collect(self, data: bytearray) -> None:

@@ -23,6 +23,8 @@ from gateway.poller import Poller
 
 _READ_AHEAD = 1 << 18
 _LINGER = 2
+# Chunks of a body that are parsed between turns for other tasks.
+_CHUNKS = 256
 
 
 class Disconnected(ConnectionError):
@@ -30,7 +32,7 @@ class Disconnected(ConnectionError):
 
 
 class _Paused(Exception):
-    """The next request is already here, and has to wait for this one's answer."""
+    """What has come has to wait: a next request for this one's answer, or chunks for a turn."""
 
 
 class _Context:
@@ -129,8 +131,9 @@ class Connection:
         return self._protocol.connection.their_state is not h11.SEND_BODY
 
     @property
-    def unflushed(self) -> bool:
-        return bool(self._unsent)
+    def unflushed(self) -> int:
+        """How many bytes wait for `flush`."""
+        return sum(map(len, self._unsent))
 
     async def receive(self, deadline: float = inf) -> dict[str, Any] | None:
         """The next piece of the request's body as an ASGI message, or None at the deadline."""
@@ -138,9 +141,14 @@ class Connection:
             if self._closing:
                 raise Disconnected
             await self.flush()  # 100 Continue
+            if self._unparsed:
+                await trio.lowlevel.checkpoint()
             if not await self._read(deadline):
                 return None
-        return self._inbox.pop()
+        message = self._inbox[-1]
+        message["body"] = b"".join([piece["body"] for piece in self._inbox])
+        self._inbox.clear()
+        return message
 
     async def park(self) -> None:
         """Waits for `wake`, or for anything from the client. Raises Disconnected if it has left."""
@@ -191,9 +199,9 @@ class Connection:
 
     async def _on_input(self, message: dict[str, Any]) -> None:
         if message["type"] == "http.request":
-            if self._inbox:
-                message["body"] = self._inbox.pop()["body"] + message["body"]
             self._inbox.append(message)
+            if len(self._inbox) >= _CHUNKS and message["more_body"]:
+                raise _Paused
 
     async def _on_output(self, event: Event) -> None:
         # Held until `flush`, so that a head and its body leave in one packet.

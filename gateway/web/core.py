@@ -14,6 +14,7 @@ from gateway.runs.service import Runs
 from gateway.runs.start import Start
 from gateway.runs.starter import Started, Starter
 from gateway.store.log import Log
+from gateway.turns import breathe
 from gateway.upstream.driver import Driver
 from gateway.web.asgi import FeedResponse, current_request, until_disconnect
 from gateway.web.bodies import no_content, read_object
@@ -36,6 +37,7 @@ class Core:
     async def body(self) -> dict[str, Any]:
         request = current_request()
         body, request.notes["bytes"] = await read_object(request, self.config.limits)
+        await breathe(request.notes["bytes"])
         return body
 
     def cursor(self, after: bool = False) -> Cursor | None:

@@ -46,7 +46,7 @@ class StreamWriter:
                     await self._send(
                         {"type": "http.response.body", "body": data, "more_body": True}
                     )
-                    if len(data) > _TURN_BYTES:
+                    if connection.unflushed > _TURN_BYTES:
                         del data
                         await connection.flush()
                         await trio.lowlevel.checkpoint()

@@ -1,6 +1,7 @@
 """The server's side of HTTP, including the faults that its libraries have by default."""
 
 import contextlib
+import json
 
 import psutil
 import pytest
@@ -152,3 +153,19 @@ def test_the_defaults_of_the_stack_and_the_shell_do_not_apply(mode, upstream, ga
         stream.until_comments(15)  # past httpx's 5 s of silence and Quart's 60 s per response
         gate.set()
         assert_completed(stream.finish(), numbered_text(6))
+
+
+def test_a_body_may_be_awaited_and_come_in_many_small_chunks(gateway, upstream):
+    upstream.route("/chat", counts(2))
+    input = {"words": numbered_text(300)}
+    chunks = [b"1\r\n%c\r\n" % byte for byte in json.dumps(START | {"input": input}).encode()]
+    head = request_bytes("/v1/runs", Transfer_Encoding="chunked", Expect="100-continue")
+    with connect(gateway.port) as sock:
+        sock.sendall(head.replace(b"GET", b"POST"))
+        assert sock.recv(65536).startswith(b"HTTP/1.1 100 ")
+        sock.sendall(
+            b"".join([*chunks, b"0\r\n\r\n", request_bytes("/healthz", Connection="close")])
+        )
+        stream, health = read_until_closed(sock).split(b"HTTP/1.1 200 ")[1:]
+    assert stream.endswith(b"[DONE]\n\n\r\n0\r\n\r\n") and health.endswith(b'"ok"}')
+    assert upstream.calls[0].json == input
