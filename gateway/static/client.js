@@ -192,15 +192,17 @@ export class GatewayError extends Error {
 
 const PASSING_STATUSES = [408, 500, 502, 503, 504];
 const SLOWEST_UPLOAD = 50; // bytes in a millisecond
+const LOOKS_FOR_A_RUN = 4;
 const runPath = (runId) => `/v1/runs/${encodeURIComponent(runId)}`;
 const cancelRequest = (path) => ({ path: `${path}/cancel`, method: "POST" });
 const describe = ({ code, message, status }) => ({ code, message, status });
 
+// crypto.randomUUID would be shorter, but pages on plain http do not have it.
+const randomKey = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
+
 function startRequest(fields, force) {
-  // crypto.randomUUID would be shorter, but pages on plain http do not have it.
-  const key = crypto.getRandomValues(new Uint32Array(4)).join("-");
   const body = JSON.stringify({ ...fields, ...(force && { force }) });
-  return { path: "/v1/runs", method: "POST", body, key };
+  return { path: "/v1/runs", method: "POST", body, key: randomKey() };
 }
 
 function locate(base = "", path) {
@@ -293,6 +295,18 @@ async function persist(options, job) {
 const call = (options, request) =>
   persist(options, { request: () => request, read: (response) => response.json() });
 
+/** The id of the run that `query` finds. Its start may still be on the way, so it gets time. */
+function findRun(options, query, signal) {
+  let looks = 0;
+  async function read(response) {
+    const [run] = (await response.json()).runs;
+    if (run) return run.run_id;
+    const error = new GatewayError("gone", "The submit started no run.", 410);
+    throw Object.assign(error, { passing: ++looks < LOOKS_FOR_A_RUN });
+  }
+  return persist(options, { signal, request: () => ({ path: `/v1/runs?${query}` }), read });
+}
+
 function parseEvent({ data }) {
   try {
     const event = JSON.parse(data);
@@ -349,6 +363,10 @@ function createStore(snapshot) {
   return { listeners, set, get: () => snapshot };
 }
 
+/** A run is known by its `id`, and until it has one by the `query` that lists it. */
+const isSameRun = (one, other) =>
+  one.id ? one.id === other?.id : one.query && one.query === other?.query;
+
 /** The caller's entry in storage. Storage that is absent, blocked or full remembers nothing. */
 function createMemory({ key, storage }) {
   function use(action) {
@@ -360,16 +378,27 @@ function createMemory({ key, storage }) {
   }
   const stored = () => use((held) => JSON.parse(held.getItem(key)));
   const erase = () => use((held) => held.removeItem(key));
+  const write = (entry) => use((held) => (held.setItem(key, JSON.stringify(entry)), true));
   return {
-    forget: (runId) => stored()?.run_id === runId && erase(),
-    save({ runId, threadId, startedAtMs }) {
-      const entry = { run_id: runId, thread_id: threadId, started_at_ms: startedAtMs };
-      use((held) => held.setItem(key, JSON.stringify(entry)));
+    /** Notes how to find the run of a submit that is still unanswered. Returns what to send. */
+    expect(request) {
+      const runKey = request?.key ?? randomKey();
+      // The caller's own key may also name a finished run with other input.
+      const only = request?.key ? { status: "running" } : {};
+      const query = String(new URLSearchParams({ key: runKey, ...only, limit: 1 }));
+      return { query, fields: write({ query }) ? { ...request, key: runKey } : request };
+    },
+    save: ({ runId, threadId, startedAtMs }) =>
+      write({ run_id: runId, thread_id: threadId, started_at_ms: startedAtMs }),
+    forget(run) {
+      const { run_id: id, query } = stored() ?? {};
+      if (isSameRun({ id, query }, run)) erase();
     },
     load() {
-      const { run_id: runId, thread_id: threadId, started_at_ms: startedAtMs } = stored() ?? {};
-      const named = [runId, threadId].every((id) => id && typeof id === "string");
-      if (named && Number.isFinite(startedAtMs)) return { runId, threadId, startedAtMs };
+      const { run_id: id, thread_id: threadId, started_at_ms: startedAtMs, query } = stored() ?? {};
+      const named = [id, threadId].every((name) => name && typeof name === "string");
+      if (named && Number.isFinite(startedAtMs)) return { id, threadId, startedAtMs };
+      if (/^key=[^&]/.test(query)) return { query };
       erase();
     },
   };
@@ -386,7 +415,8 @@ class Task {
   #options;
   #memory;
   #store = createStore(IDLE);
-  #run = null; // the one that the snapshot shows: { id, start, stream, control, done, listeners }
+  // The one that the snapshot shows: { id, query, asked, start, stream, control, done, listeners }
+  #run = null;
 
   constructor(options) {
     this.#options = options;
@@ -401,28 +431,29 @@ class Task {
     this.#store.listeners.add(listener);
     // React makes tasks that it never uses, and drops others without a word. One that nobody
     // listens to gives up its connection to another of the same run.
-    for (const { id, listeners, control } of attachedRuns) {
-      if (id === this.#run?.id && !listeners.size) control.abort();
+    for (const twin of attachedRuns) {
+      if (isSameRun(twin, this.#run) && !twin.listeners.size) twin.control.abort();
     }
     this.#resume();
     return () => void this.#store.listeners.delete(listener);
   };
 
   submit = (request, { force = false } = {}) => {
-    const start = startRequest(request, force);
-    const repeated = this.#status === "submitting" && this.#run.start.body === start.body;
+    const asked = JSON.stringify([request, force]);
+    const repeated = this.#status === "submitting" && this.#run.asked === asked;
     if (this.#busy && (!force || repeated)) return this.#resume();
     this.cancel();
-    return this.#begin({ start }, { status: "submitting", startedAtMs: Date.now() });
+    const { query, fields } = this.#memory.expect(request);
+    const target = { query, asked, start: startRequest(fields, force) };
+    return this.#begin(target, { status: "submitting", startedAtMs: Date.now() });
   };
 
   cancel = async () => {
     if (!this.#busy) return;
     const run = this.#run;
-    if (run.id) {
-      run.control.abort();
-      this.#memory.forget(run.id);
-    } else this.#resume(); // the answer to the submit tells which run to cancel
+    this.#memory.forget(run);
+    if (run.id) run.control.abort();
+    else this.#resume(); // the answer to the submit tells which run to cancel
     this.#run = null;
     this.#update({ status: "idle", endStatus: "cancelled" });
     try {
@@ -434,7 +465,7 @@ class Task {
     }
   };
 
-  attach = (runId) => void this.#attach({ runId });
+  attach = (runId) => void this.#attach({ id: runId });
 
   close = () => this.#run?.control.abort();
 
@@ -450,8 +481,8 @@ class Task {
     this.#store.set(derive(this.#store.get(), changes));
   }
 
-  #attach(known) {
-    this.#begin({ id: known.runId }, { status: "reattaching", isReattached: true, ...known });
+  #attach({ id = null, query, ...known }) {
+    this.#begin({ id, query }, { status: "reattaching", isReattached: true, runId: id, ...known });
   }
 
   #begin(target, changes) {
@@ -470,23 +501,28 @@ class Task {
 
   #read(run) {
     const { signal } = (run.control = new AbortController());
+    if (!run.start) attachedRuns.add(run);
+    run.done = this.#follow(run, signal)
+      .catch((error) => this.#fail(run, error))
+      .then(() => {
+        if (run.control.signal === signal) attachedRuns.delete(run);
+        return this.#store.get();
+      });
+  }
+
+  async #follow(run, signal) {
     const path = () => `${runPath(run.id)}/events?compact=true`;
     const move = (from, status) =>
       run === this.#run && this.#status === from && this.#update({ status });
-    if (!run.start) attachedRuns.add(run);
-    run.done = follow(this.#options, {
+    if (run.query && !run.start) run.id ??= await findRun(this.#options, run.query, signal);
+    await follow(this.#options, {
       signal,
       stream: run.stream,
       request: () => (run.id ? { path: path(), cursor: run.stream.id } : run.start),
       take: (events) => this.#take(run, events),
       onOpen: () => run.stream.id && move("reattaching", "streaming"),
       onDrop: () => move("streaming", "reattaching"),
-    })
-      .catch((error) => this.#fail(run, error))
-      .then(() => {
-        if (run.control.signal === signal) attachedRuns.delete(run);
-        return this.#store.get();
-      });
+    });
   }
 
   #take(run, events) {
@@ -496,7 +532,7 @@ class Task {
     const after = events.reduce(applyEvent, before);
     const startedAtMs = (before.isReattached && before.startedAtMs) || after.startedAtMs;
     const state = derive(after, { status: statusOf(after), startedAtMs });
-    if (state.endStatus) this.#memory.forget(run.id);
+    if (state.endStatus) this.#memory.forget(run);
     else if (events[0].type === "meta") this.#memory.save(state);
     this.#store.set(state);
     return state.endStatus !== null;
@@ -505,10 +541,11 @@ class Task {
   #fail(run, error) {
     if (run !== this.#run) return;
     // Without a cursor, a 400 can only mean that the stored id is no id at all.
-    if (run.id && (isGone(error) || (error.status === 400 && !run.stream.id))) {
-      this.#memory.forget(run.id);
-      this.#store.set({ ...IDLE, endStatus: "gone" });
-    } else this.#update({ status: "errored", error: describe(error) });
+    const gone = isGone(error) || (error.status === 400 && !run.stream.id);
+    const submitting = run.start && !run.id;
+    if (gone || submitting) this.#memory.forget(run);
+    if (gone && !submitting) this.#store.set({ ...IDLE, endStatus: "gone" });
+    else this.#update({ status: "errored", error: describe(error) });
   }
 }
 

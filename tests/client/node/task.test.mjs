@@ -18,6 +18,7 @@ import {
 } from "./scripted.mjs";
 
 const START = "POST /v1/runs";
+const LIST = "GET /v1/runs";
 const READ = "GET /v1/runs/r1/events";
 const CANCEL = "POST /v1/runs/r1/cancel";
 const WHOLE = closed([META, text("a"), end()]);
@@ -160,10 +161,46 @@ test("a forced submit cancels the run before it", async (t) => {
   const { runId, text: shown } = await task.submit(REQUEST, { force: true });
   await until(() => lines().includes(CANCEL));
   assert.deepEqual([runId, shown], ["r2", "b"]);
-  assert.deepEqual(JSON.parse(requests.findLast(({ line }) => line === START).body), {
-    ...REQUEST,
-    force: true,
-  });
+  assert.equal(JSON.parse(requests.findLast(({ line }) => line === START).body).force, true);
+});
+
+/** Leaves in storage what a page does that goes before its submit is answered. */
+async function leaveUnanswered({ options, requests }, request = REQUEST) {
+  const task = createTask(options);
+  task.submit(request);
+  await until(() => requests.length);
+  task.close();
+  return JSON.parse(requests[0].body).key;
+}
+
+const listed = (...ids) => json(200, { runs: ids.map((run_id) => ({ run_id })) });
+
+test("an unanswered submit is found by its key, even if it arrives late", async (t) => {
+  const server = await serve(t, () => {}, listed(), json(502), listed("r1"), WHOLE);
+  const key = await leaveUnanswered(server);
+  const task = createTask(server.options);
+  await until(() => task.getSnapshot().status === "completed");
+  const { text, startedAtMs } = task.getSnapshot();
+  assert.deepEqual([text, startedAtMs, server.entries.size], ["a", Date.parse(STARTED), 0]);
+  assert.deepEqual(server.lines(), [START, LIST, LIST, LIST, READ]);
+  assert.equal(server.requests[1].response.req.url, `/v1/runs?key=${key}&limit=1`);
+});
+
+test("an unanswered submit that never arrived takes no older run for its own", async (t) => {
+  const older = (response) =>
+    (response.req.url.includes("status=running") ? listed() : listed("r1"))(response);
+  const server = await serve(t, () => {}, older);
+  assert.equal(await leaveUnanswered(server, { ...REQUEST, key: "mine" }), "mine");
+  const task = createTask(server.options);
+  await until(() => task.getSnapshot().status === "idle");
+  assert.deepEqual([server.lines(), server.entries.size], [[START, LIST, LIST, LIST, LIST], 0]);
+});
+
+test("a cancel while the run is being looked for reaches it", async (t) => {
+  const server = await serve(t, () => {}, listed("r1"), open([META]), json(200));
+  await leaveUnanswered(server);
+  await createTask(server.options).cancel();
+  assert.deepEqual([server.lines().at(-1), server.entries.size], [CANCEL, 0]);
 });
 
 test("a cancel while submitting reaches the run once its id is known", async (t) => {
@@ -214,9 +251,10 @@ for (const [code, answer, tries] of [
   ["bad_event", closed([], 0, "data: hello\n\n"), 1],
 ]) {
   test(`a submit that meets ${code} says so`, async (t) => {
-    const { options, requests } = await serve(t, answer);
+    const { options, requests, entries } = await serve(t, answer);
     const { status, error } = await createTask({ ...options, attempts: 3 }).submit(REQUEST);
     assert.deepEqual([status, error.code, requests.length], ["errored", code, tries]);
+    assert.equal(entries.size, 0);
   });
 }
 
