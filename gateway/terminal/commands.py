@@ -5,11 +5,11 @@ import re
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
-from urllib.parse import urlsplit
 
 import click
 
 _HEADER = re.compile(r"([\w!#$%&'*+.^`|~-]+):[ \t]*([\t -~]*?)\s*", re.ASCII)
+_AN_OBJECT = """it must be a JSON object, as in '{"message": "Hello"}'"""
 _EXIT_STATUS = (
     "Exit status: 0 completed, 1 failed, 2 bad usage, 3 cancelled, 4 interrupted, "
     "5 the gateway refused or could not be reached, 130 left with Ctrl-C."
@@ -19,12 +19,15 @@ Headers = list[tuple[str, str]]
 
 
 def _parse_url(_context: click.Context, _option: click.Parameter, text: str) -> str:
-    url = text if "://" in text else f"http://{text}"
+    import httpx
+
+    text = text.strip()
     try:
-        parts = urlsplit(url)
-        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
-            return url
-    except ValueError:
+        url = httpx.URL(text if "://" in text else f"http://{text}")
+        url.host.encode("idna")  # as the socket will
+        if url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 65536:
+            return str(url)
+    except (httpx.InvalidURL, ValueError):
         pass
     raise click.BadParameter("it must look like http://127.0.0.1:8000")
 
@@ -47,8 +50,16 @@ def _parse_input(context: click.Context, option: click.Parameter, text: str) -> 
         value = json.loads(source)
         json.dumps(value, allow_nan=False)
     except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"it is not JSON: {error}") from None
+        raise click.BadParameter(f"{_AN_OBJECT} ({error})") from None
+    if not isinstance(value, dict):
+        raise click.BadParameter(_AN_OBJECT)
     return value
+
+
+def _parse_run_id(_context: click.Context, _argument: click.Parameter, text: str) -> str:
+    if not text.strip():  # as from a shell variable that is not set
+        raise click.BadParameter("it is empty")
+    return text.strip()
 
 
 def _connection_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -107,12 +118,12 @@ def run(url: str, headers: Headers, retry_for: float, format: str, **body: Any) 
     """Start a run on UPSTREAM and follow it to its end."""
     from gateway.terminal import session
 
-    given = {name: value for name, value in body.items() if value or name == "input"}
+    given = {name: value for name, value in body.items() if value not in (None, False)}
     sys.exit(session.follow(session.Connection(url, headers, retry_for), format, given))
 
 
 @click.command(epilog=_EXIT_STATUS)
-@click.argument("run_id")
+@click.argument("run_id", callback=_parse_run_id)
 @_format_option
 @_connection_options
 def tail(run_id: str, url: str, headers: Headers, retry_for: float, format: str) -> NoReturn:
@@ -123,7 +134,7 @@ def tail(run_id: str, url: str, headers: Headers, retry_for: float, format: str)
 
 
 @click.command()
-@click.argument("run_id")
+@click.argument("run_id", callback=_parse_run_id)
 @_format_option
 @_connection_options
 def cancel(run_id: str, url: str, headers: Headers, retry_for: float, format: str) -> NoReturn:

@@ -4,6 +4,7 @@ import contextlib
 import io
 import json
 import os
+import shlex
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -61,7 +62,8 @@ def _supervise(connection: Connection, work: Callable[[Screen], int]) -> int:
         return _NO_ANSWER
     except KeyboardInterrupt:
         if run_id := connection.run_id:
-            screen.say(f"The run goes on.\n  runwire tail {run_id}\n  runwire cancel {run_id}")
+            which = shlex.join([run_id, "--url", connection.address])
+            screen.say(f"The run goes on.\n  runwire tail {which}\n  runwire cancel {which}")
         return _CTRL_C
     except BrokenPipeError:
         # Python flushes standard output once more as it exits, and would complain.

@@ -150,7 +150,7 @@ def test_escapes_in_any_field_show_as_text(runwire, upstream):
     assert lines.text == HOSTILE
 
 
-def test_ctrl_c_leaves_the_run_to_tail_and_cancel(runwire, upstream):
+def test_ctrl_c_leaves_the_run_to_tail_and_cancel(runwire, gateway, upstream):
     answer_in_halves(upstream)
     # A suite that was started in the background ignores Ctrl-C, and its children would too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -159,7 +159,7 @@ def test_ctrl_c_leaves_the_run_to_tail_and_cancel(runwire, upstream):
     run_id = first.events[0]["run_id"]
     first.process.send_signal(signal.SIGINT)
     assert first.finish() == 130
-    assert f"runwire tail {run_id}" in first.err
+    assert f"runwire tail {run_id} --url {gateway.url}" in first.err
 
     tail = runwire("tail", run_id)
     wait_until(lambda: tail.text == HALF)

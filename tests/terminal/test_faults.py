@@ -120,12 +120,16 @@ def test_a_gateway_that_is_not_there_is_reported_at_once_without_the_password(in
     "option",
     [
         ("--input", "{oops"),
-        ("--input", "NaN"),
+        ("--input", '{"a": NaN}'),
+        ("--input", '"hello"'),
         ("--input", "@no-such-file"),
         ("--header", "Bearer secret"),
         ("--header", "A: secret\r\nB: c"),
         ("--url", "ftp://127.0.0.1"),
         ("--url", "http://127.0.0.1:port"),
+        ("--url", "http://127.0.0.1:99999"),
+        ("--url", "http://127.0.0..1"),
+        ("--url", "http://127.0.0.1/\x7f"),
     ],
 )
 def test_bad_usage_exits_2_and_names_the_option(invoke, upstream, option):
@@ -133,6 +137,11 @@ def test_bad_usage_exits_2_and_names_the_option(invoke, upstream, option):
     assert (result.exit_code, upstream.calls) == (2, [])
     assert option[0] in result.stderr
     assert "secret" not in result.stderr
+
+
+@pytest.mark.parametrize("command", ["tail", "cancel"])
+def test_an_empty_run_id_sends_nothing(invoke, upstream, command):
+    assert (invoke([command, ""]).exit_code, upstream.calls) == (2, [])
 
 
 def test_listing_the_commands_loads_neither_httpx_nor_rich():
