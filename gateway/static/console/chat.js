@@ -2,7 +2,7 @@
 
 import { canChat, chatInput, choiceField } from "./dialects.js";
 import { $, stickToEnd } from "./dom.js";
-import { promptOf } from "./notes.js";
+import { keepField, promptOf } from "./notes.js";
 import { createPanel } from "./panel.js";
 
 /** A model keeps no conversation, so each question brings the earlier turns along. */
@@ -42,6 +42,7 @@ export function createChat({ channel, channelName, upstreams, onStart }) {
     if (asked && message.value.startsWith(typed)) message.value = message.value.slice(typed.length);
   };
   $(".welcome button", root).onclick = ({ target }) => ask(target.textContent.trim());
+  keepField(model);
   upstream.onchange = offerChoice;
   offerChoice();
   return panel;

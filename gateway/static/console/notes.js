@@ -3,12 +3,12 @@
 
 const KEY = "runwire.console";
 const NEWEST_NOTES = 200;
-let known = { channel: null, runs: {} };
+let known = { channel: null, runs: {}, fields: {} };
 
 function load() {
   try {
-    const { channel, runs } = JSON.parse(localStorage.getItem(KEY));
-    known = { channel, runs: { ...known.runs, ...runs } };
+    const { channel, runs, fields } = JSON.parse(localStorage.getItem(KEY));
+    known = { channel, runs: { ...known.runs, ...runs }, fields: { ...fields } };
   } catch {
     // There is nothing to recall.
   }
@@ -32,6 +32,15 @@ export const lastChannel = () => text(known.channel);
 export const rememberChannel = (channel) => save({ channel });
 export const promptOf = (runId) => text(known.runs[runId]?.prompt);
 export const panelOf = (runId) => text(known.runs[runId]?.panel);
+
+/** Has `field` keep its value across a reload, unless that is a choice it no longer offers. */
+export function keepField(field) {
+  const name = `${field.form.id}.${field.name}`;
+  const kept = text(known.fields[name]);
+  const offered = !field.options || [...field.options].some(({ value }) => value === kept);
+  if (kept !== undefined && offered && !field.disabled) field.value = kept;
+  field.addEventListener("input", () => save({ fields: { ...known.fields, [name]: field.value } }));
+}
 
 export function rememberRun(runId, panel, prompt) {
   const runs = [...Object.entries(known.runs), [runId, { panel, prompt }]];

@@ -3,6 +3,8 @@
 import { $, duration, setText, showText } from "./dom.js";
 
 const CONNECTION = { open: "connected", errored: "disconnected" };
+const LOST = "Part of this conversation is gone: the gateway no longer holds it.";
+const FORGOTTEN = "The gateway lost track of this conversation while this page was away.";
 
 export const showProblem = (error) => showText($("#problem"), error?.message);
 
@@ -20,9 +22,7 @@ export function createNotices(attached) {
     $("#banner").hidden = !oldest;
     if (oldest) setText($("#banner time"), duration(Date.now() - oldest.startedAtMs));
 
-    showText(
-      $("#gap"),
-      gaps.length ? "Part of this conversation is gone: the gateway no longer holds it." : "",
-    );
+    // A gap without a run says only that the gateway cannot tell whether anything was missed.
+    showText($("#gap"), gaps.some(Boolean) ? LOST : gaps.length ? FORGOTTEN : "");
   };
 }

@@ -1,7 +1,7 @@
 // What the chat and task panels share: a form that starts and stops runs, and the runs' views.
 
 import { $, element, setChildren } from "./dom.js";
-import { promptOf, rememberRun } from "./notes.js";
+import { keepField, promptOf, rememberRun } from "./notes.js";
 import { showProblem } from "./notices.js";
 import { createRunView } from "./run-view.js";
 
@@ -15,6 +15,7 @@ export function createPanel(root, { channel, upstreams, onStart, ask }) {
   const live = () => runs.filter((run) => !run.endStatus);
 
   select.append(...upstreams.map(({ name }) => element("option", { value: name }, name)));
+  keepField(select);
   select.hidden = field.disabled = !upstreams.length;
   if (field.disabled) {
     field.value = "";

@@ -2,6 +2,7 @@
 
 import { canWork } from "./dialects.js";
 import { $ } from "./dom.js";
+import { keepField } from "./notes.js";
 import { showProblem } from "./notices.js";
 import { createPanel } from "./panel.js";
 
@@ -14,6 +15,7 @@ function parseInput(text) {
 export function createTaskPanel({ channel, upstreams, onStart }) {
   const panel = createPanel($("#task"), { channel, upstreams: upstreams.filter(canWork), onStart });
   const { input, force } = panel.form.elements;
+  keepField(input);
 
   panel.form.onsubmit = (event) => {
     event.preventDefault();
