@@ -15,28 +15,45 @@ def nginx(gateway):
         yield server
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def relay(nginx):
     with Relay(nginx.port) as link:
         yield link
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def context(browser, nginx, relay):
-    """A signed-in browser profile. An uncaught exception or a policy violation fails the test."""
-    faults = []
+    """A signed-in browser profile with one tab. Tests share it, since a new one takes a second."""
     with browser.new_context(
         base_url=f"https://127.0.0.1:{relay.port}",
         ignore_https_errors=True,
         http_credentials={"username": nginx.users[0], "password": nginx.password},
-        viewport={"width": 1360, "height": 850},
     ) as profile:
-        profile.on("weberror", lambda fault: faults.append(str(fault.error)))
-        profile.on("console", lambda line: "Policy" in line.text and faults.append(line.text))
+        profile.new_page()
         yield profile
-    assert not faults
+
+
+@pytest.fixture(scope="module")
+def faults(context):
+    seen = []
+    context.on("weberror", lambda fault: seen.append(str(fault.error)))
+    context.on("console", lambda line: "Policy" in line.text and seen.append(line.text))
+    return seen
 
 
 @pytest.fixture
-def page(context):
-    return context.new_page()
+def page(context, relay, faults):
+    """The tab, left as it was found. An uncaught exception or a policy violation fails the test."""
+    faults.clear()
+    [tab] = context.pages
+    tab.set_viewport_size({"width": 1360, "height": 850})
+    yield tab
+    relay.down = False
+    context.set_offline(False)
+    for other in context.pages[1:]:
+        other.close()
+    for routed in (tab, context):
+        routed.unroute_all(behavior="ignoreErrors")
+    tab.goto("/client.js")
+    tab.evaluate("localStorage.clear(), sessionStorage.clear()")
+    assert not faults

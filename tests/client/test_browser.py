@@ -60,19 +60,17 @@ def run_module(project, source):
     return run([require("node"), "--input-type=module", "--eval", source], cwd=project, timeout=30)
 
 
-def serve(context, **files):
+def serve(page, **files):
     for name, (kind, body) in files.items():
-        context.route(
+        page.context.route(
             f"**/{name}", lambda route, _, k=kind, b=body: route.fulfill(body=b, content_type=k)
         )
 
 
-def open_example(context):
+def open_example(page):
     [html] = examples(DOCS, "html")
-    serve(context, example=("text/html", html))
-    page = context.new_page()
+    serve(page, example=("text/html", html))
     page.goto("/example")
-    return page
 
 
 def expect_page(page, status, answer):
@@ -86,9 +84,9 @@ def gate(upstream):
 
 
 @pytest.fixture
-def halfway(context, upstream, gate):
+def halfway(page, upstream, gate):
     """The plain example with half an answer. However the test goes on, it was asked once."""
-    page = open_example(context)
+    open_example(page)
     page.get_by_role("button", name="Ask").dblclick()
     expect_page(page, "streaming", HALF)
     yield page
@@ -162,8 +160,8 @@ def test_a_run_that_is_gone_gives_idle(halfway, nginx):
     assert stored(halfway) is None
 
 
-def test_damaged_storage_is_dropped_and_the_page_works(context, upstream, gate):
-    page = open_example(context)
+def test_damaged_storage_is_dropped_and_the_page_works(page, upstream, gate):
+    open_example(page)
     sound = {"run_id": "0" * 20, "thread_id": "t", "started_at_ms": 1}
     changes = [{"run_id": 7}, {"thread_id": ""}, {"started_at_ms": "1"}, {"run_id": "no/such id"}]
     for damaged in ["{", "null", "[]", *(json.dumps(sound | change) for change in changes)]:
@@ -176,14 +174,14 @@ def test_damaged_storage_is_dropped_and_the_page_works(context, upstream, gate):
     assert len(upstream.calls) == 1
 
 
-def test_a_submit_whose_answer_is_lost_starts_one_run(context, upstream, gate, nginx):
+def test_a_submit_whose_answer_is_lost_starts_one_run(page, upstream, gate, nginx):
     def lose_the_answer(route):
         key = {"Idempotency-Key": route.request.headers["idempotency-key"]}
         nginx.client.start(headers=key, **route.request.post_data_json).close()
         route.abort()
 
     gate.set()
-    page = open_example(context)
+    open_example(page)
     page.evaluate("delete Crypto.prototype.randomUUID")  # as on a plain-http origin
     page.route("**/v1/runs", lose_the_answer, times=1)
     page.get_by_role("button", name="Ask").click()
@@ -191,13 +189,25 @@ def test_a_submit_whose_answer_is_lost_starts_one_run(context, upstream, gate, n
     assert len(upstream.calls) == 1
 
 
-def test_the_react_example_survives_a_reload_under_strict_mode(project, context, upstream):
+def test_a_reload_before_the_submit_is_answered_finds_the_run(page, upstream, gate, nginx):
+    open_example(page)
+    page.route("**/v1/runs", lambda route: None)
+    with page.expect_request("**/v1/runs") as held:
+        page.get_by_role("button", name="Ask").click()
+    nginx.client.start(**held.value.post_data_json).close()
+    page.reload()
+    expect_page(page, "streaming", HALF)
+    gate.set()
+    expect_page(page, "completed", WHOLE)
+    assert (len(upstream.calls), stored(page)) == (1, None)
+
+
+def test_the_react_example_survives_a_reload_under_strict_mode(project, page, upstream):
     gate = work_in_halves(upstream)
     (project / "main.jsx").write_text(REACT_MAIN)
     bundler = [project / "node_modules/.bin/esbuild", "main.jsx", "--bundle", "--jsx=automatic"]
     html = "<main></main><script src=bundle></script>"
-    serve(context, react=("text/html", html), bundle=("text/javascript", run(bundler, cwd=project)))
-    page = context.new_page()
+    serve(page, react=("text/html", html), bundle=("text/javascript", run(bundler, cwd=project)))
     page.goto("/react")
     page.get_by_role("button", name="Start").dblclick()
     expect(page.locator("progress")).to_have_attribute("value", "1")

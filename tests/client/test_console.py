@@ -144,12 +144,14 @@ def test_a_cached_result_is_marked_and_force_goes_upstream(console, upstream):
     expect(console.get_by_role("alert")).to_contain_text("must be a JSON object")
 
 
-def test_a_model_gets_the_conversation_in_its_own_body(console, upstream):
+def test_a_model_gets_the_conversation_in_its_own_body_after_a_reload(console, upstream):
     choice = {"delta": {"content": "Because."}, "finish_reason": "stop"}
     upstream.route("/v1/chat/completions", lambda call: call.event({"choices": [choice]}))
     console.get_by_label("Chat upstream").select_option("openai")
     console.get_by_label("model", exact=True).fill("small")
     ask(console)
+    expect_answer(console, "completed", "Because.")
+    console.reload()
     expect_answer(console, "completed", "Because.")
     ask(console, "Really?")
     body = upstream.wait_for_call(number=2).json
@@ -185,28 +187,28 @@ def test_markup_and_escapes_in_any_field_show_as_text(console, upstream):
     expect(console.locator("img[src=x]")).to_have_count(0)
 
 
-def test_the_policy_allows_nothing_inline_or_foreign(console, nginx):
+def test_the_policy_allows_nothing_inline_or_foreign(nginx):
     policy = nginx.client.get("/").headers["Content-Security-Policy"]
     assert policy.startswith("default-src 'none';")
     sources = {source for rule in policy.split(";") for source in rule.split()[1:]}
     assert sources == {"'none'", "'self'", "'script'"}
 
 
-def test_the_list_opens_runs_that_were_started_elsewhere(console, upstream, nginx):
+def test_the_list_opens_runs_that_were_started_elsewhere(page, upstream, nginx):
     answer_in_halves(upstream).set()
     nginx.client.start("chat", {"message": "hi"}, channel="other/one").finish()
     gate = answer_in_halves(upstream)
     nginx.client.submit("chat", {"message": "hi"}).raise_for_status()
-    console.reload()
-    console.locator("#runs li button").first.click()
-    expect(console.locator("#viewer .text")).to_have_text(HALF)
+    page.goto("/")
+    page.locator("#runs li button").first.click()
+    expect(page.locator("#viewer .text")).to_have_text(HALF)
     gate.set()
-    expect(console.locator("#viewer .text")).to_have_text(WHOLE)
-    console.keyboard.press("Escape")
-    console.locator("#runs li button").nth(1).click()
-    expect_answer(console, "completed", WHOLE)
-    console.get_by_role("button", name="New conversation").click()
-    expect(console.locator(".welcome")).to_be_visible()
+    expect(page.locator("#viewer .text")).to_have_text(WHOLE)
+    page.keyboard.press("Escape")
+    page.locator("#runs li button").nth(1).click()
+    expect_answer(page, "completed", WHOLE)
+    page.get_by_role("button", name="New conversation").click()
+    expect(page.locator(".welcome")).to_be_visible()
 
 
 def test_it_works_under_a_prefix_on_a_phone_by_keyboard_with_damaged_storage(page, upstream):
@@ -215,8 +217,9 @@ def test_it_works_under_a_prefix_on_a_phone_by_keyboard_with_damaged_storage(pag
         route.continue_(url=route.request.url.replace("/ai/", "/"))
 
     answer_with(upstream, {"type": "text", "content": "w" * 300})
+    page.goto("/client.js")
+    page.evaluate("""localStorage.setItem("runwire.console", '{"channel":7,"runs":1}')""")
     page.route("**/*", unmount)
-    page.add_init_script("""localStorage.setItem("runwire.console", '{"channel":7,"runs":1}')""")
     page.set_viewport_size({"width": 320, "height": 640})
     page.goto("/ai/")
     expect(page.locator("#connection")).to_have_text("connected")
