@@ -8,7 +8,7 @@ from msgspec.json import encode
 
 from gateway import events as ev
 from gateway.protocols.answers import signature_in
-from gateway.protocols.base import Encoder
+from gateway.protocols.deltas import DeltaEncoder
 from gateway.protocols.jsontext import dumps, loads_or_text
 
 
@@ -59,7 +59,7 @@ class OpenCall:
         self.signature = ""
 
 
-class PartsEncoder(Encoder):
+class PartsEncoder(DeltaEncoder):
     """Gives a strict client a well-formed stream, whatever order the events come in."""
 
     def __init__(self) -> None:
@@ -139,10 +139,13 @@ class PartsEncoder(Encoder):
         self._close(event.source, out)
         kind, id = type(event), self.new_id()
         block = self._blocks[event.source] = Block(kind, id, self.open_block(kind, id, out))
+        if event.source is None:
+            self.ongoing = kind, block.pattern
         return block
 
     def _close(self, source: str | None, out: list[bytes]) -> None:
         if block := self._blocks.pop(source, None):
+            self.ongoing = None
             self.close_block(block, out)
 
     def _tool(self, event: ev.ToolStart | ev.ToolArgs | ev.ToolEnd, out: list[bytes]) -> None:

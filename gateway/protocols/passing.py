@@ -8,6 +8,8 @@ from gateway.protocols.answers import Json, obj
 from gateway.protocols.base import Relay
 from gateway.protocols.jsontext import loads_or_text
 
+_BRACE, _LF = b"{\n"
+
 
 class JsonRelay(Relay):
     def __init__(self) -> None:
@@ -23,7 +25,11 @@ class JsonRelay(Relay):
 
     def frame(self, frame: sse.Frame, out: list[bytes]) -> None:
         data = frame.data
-        if data[:1] != b"{" and data.lstrip()[:1] != b"{":
+        if frame.event == "message" and data and data[0] == _BRACE and _LF not in data:
+            self._last = data  # nearly every frame; what follows would do the same, slower
+            out.append(b"data: %b\n\n" % data)
+            return
+        if data.lstrip()[:1] != b"{":
             return  # `[DONE]` or a keep-alive
         if frame.event == "error" and not self.tells(obj(loads_or_text(data))):
             return  # the client would take it for content; `end` says it in the proper form

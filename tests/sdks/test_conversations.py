@@ -8,7 +8,7 @@ from tests.sdks.stage import Stage, config
 from tests.sdks.test_routes import send
 from tests.support import Gateway
 
-FIELDS = {"ai-sdk": "id", "ag-ui": "threadId", "sse": "conversationId"}
+FIELDS = {"ai-sdk": "id", "ag-ui": "threadId", "sse": "conversationId", "task": "conversationId"}
 
 
 @pytest.fixture(scope="module")

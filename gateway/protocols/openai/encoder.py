@@ -5,7 +5,7 @@ from datetime import datetime
 from gateway import events as ev
 from gateway import sse
 from gateway.protocols.answers import Json, cited, obj, objs, parse_object, signature_in
-from gateway.protocols.base import Encoder
+from gateway.protocols.deltas import DeltaEncoder
 from gateway.protocols.jsontext import as_text, dumps
 from gateway.protocols.messages import ToolCall, given, write_signature
 from gateway.protocols.openai.request import write_call
@@ -23,7 +23,7 @@ def _error_frame(error: ev.Error | None, complete: ev.Complete) -> bytes:
     return data_frame(error_body(*failure(error, complete)))
 
 
-class OpenAIEncoder(Encoder):
+class OpenAIEncoder(DeltaEncoder):
     def __init__(self) -> None:
         self._head: Json = {}
         self._text = self._thinking = b""
@@ -33,9 +33,10 @@ class OpenAIEncoder(Encoder):
 
     def encode(self, event: ev.Event, out: list[bytes]) -> None:
         if type(event) is ev.Text:
-            self._spoke = True
+            self._spoke, self.ongoing = True, (ev.Text, self._text)
             out.append(self._text % dumps(event.content))
         elif type(event) is ev.Thinking:
+            self.ongoing = ev.Thinking, self._thinking
             out.append(self._thinking % dumps(event.content))
         elif type(event) is ev.Meta:
             self._begin(event, out)
