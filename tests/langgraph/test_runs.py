@@ -36,7 +36,10 @@ def cutters(servers):
 
 @pytest.fixture(scope="module")
 def gateway(cutters):
-    with Gateway(config({kind: cutter.url for kind, cutter in cutters.items()})) as gateway:
+    settings = config({kind: cutter.url for kind, cutter in cutters.items()})
+    settings["upstreams"]["no-nodes"] = settings["upstreams"]["aegra-task"] | {"nodes": []}
+    settings["routes"].append({"path": "/no-nodes", "protocol": "task", "upstream": "no-nodes"})
+    with Gateway(settings) as gateway:
         yield gateway
 
 
@@ -80,6 +83,12 @@ def test_a_task_route_needs_no_backend_but_the_graph(client, server):
         {"node": node, "completed": count, "total": 9} for count, node in enumerate(NODES, 1)
     ]
     assert frames[-1].json == {"topic": "tides", "steps": NODES}
+
+
+def test_a_task_gets_the_last_state_though_no_nodes_are_listed(client):
+    page = TaskPage(client, "/no-nodes").submit({}).read()
+
+    assert (page.names, page.result) == (["meta", "result"], {"steps": NODES})
 
 
 def test_a_chat_route_keeps_its_conversation_in_one_thread(client, aegra):

@@ -14,6 +14,7 @@ from quart_trio.wrappers import TrioResponse
 from gateway import sse
 from gateway.errors import Fault, Refusal
 from gateway.ids import Cursor, id_pattern, is_run_id
+from gateway.protocols.langgraph.requests import modes_of
 from gateway.protocols.task import meta_frame
 from gateway.runs.service import gone
 from gateway.runs.start import Start, digest, rfc3339
@@ -79,8 +80,11 @@ class TaskRoute(BaseRoute):
         key = _request_key(body, self.route.key_fields)
         # Only a task upstream is given the query as such.
         input = body if self.relay else args.to_dict() | body
+        source = self.source(input, params)
+        if self.backend.dialect.name == "langgraph":  # its last state is the result, nodes or not
+            source.input["stream_mode"] = [*modes_of(self.backend.settings.defaults), "values"]
         return Start(
-            sources=[self.source(input, params)],
+            sources=[source],
             key=key,
             fingerprint=key,
             force=is_true(body.get("force")) or is_true(args.get("force")),
