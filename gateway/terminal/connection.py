@@ -20,6 +20,11 @@ from gateway.events import Complete, Event, Meta
 SILENCE = 15.0  # three heartbeats
 _FIRST_WAIT, _LONGEST_WAIT = 0.25, 5.0
 _PASSING_STATUSES = {408, 500, 502, 503, 504}
+_PLAIN_CAUSES: dict[type[Exception], str] = {
+    httpx.RemoteProtocolError: "the connection broke",
+    httpx.ReadError: "the connection broke",
+    httpx.ReadTimeout: "the connection fell silent",
+}
 _LOOPBACK = {"localhost", "127.0.0.1", "::1"}
 _DECODER: msgspec.json.Decoder[Event] = msgspec.json.Decoder(Event)
 
@@ -129,7 +134,7 @@ class Connection:
         try:
             yield
         except (httpx.TransportError, _Dropped) as error:
-            cause = str(error) or type(error).__name__
+            cause = _PLAIN_CAUSES.get(type(error)) or str(error) or type(error).__name__
             if isinstance(error, httpx.ConnectError | httpx.ConnectTimeout) and not self._reached:
                 message = f"Cannot reach {self.address}: {cause}. Start the gateway, or fix --url."
                 raise GatewayError(message) from None

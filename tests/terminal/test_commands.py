@@ -104,7 +104,7 @@ def test_a_pipe_gets_json_lines_as_they_come_and_across_a_cut(runwire, gateway, 
         assert command.finish() == 0
     assert command.text == WHOLE
     assert command.events[-1] == {"type": "complete", "status": "completed"}
-    assert "Reconnecting" in command.err
+    assert "Reconnecting: the connection broke" in command.err
     assert len(upstream.calls) == 1
 
 
