@@ -104,6 +104,27 @@ def test_a_second_tab_follows_and_can_stop_the_run(console, context, upstream):
     assert len(upstream.calls) == 1
 
 
+def test_a_hidden_tab_frees_its_connection_after_the_run_and_catches_up(console, upstream, nginx):
+    def set_hidden(hidden):
+        script = """value => {
+            Object.defineProperty(document, "hidden", { value, configurable: true });
+            document.dispatchEvent(new Event("visibilitychange"));
+        }"""
+        console.evaluate(script, hidden)
+
+    gate = answer_in_halves(upstream)
+    ask(console)
+    expect_answer(console, "running", HALF)
+    with console.expect_event("requestfailed", lambda request: "/events" in request.url):
+        set_hidden(True)
+        gate.set()
+    expect_answer(console, "completed", WHOLE)
+    answer_with(upstream, {"type": "text", "content": "Meanwhile."})
+    nginx.client.start("chat", {"message": "hi"}, channel=console.url.partition("=")[2]).finish()
+    set_hidden(False)
+    expect(console.locator("#chat .text")).to_have_text([WHOLE, "Meanwhile."])
+
+
 def test_a_run_that_went_while_the_page_was_away_is_shown_as_gone(console, upstream, relay, nginx):
     answer_in_halves(upstream)
     ask(console)

@@ -29,6 +29,22 @@ function setUpNavigation() {
   for (const tab of $("nav").children) tab.onclick = () => showPanel(tab.value);
 }
 
+/** A host gets six HTTP/1.1 connections, so a hidden tab with nothing under way frees its own. */
+function followWhileNeeded(channel, onChange) {
+  let leave = null;
+  function review() {
+    onChange();
+    if (!document.hidden || channel.getSnapshot().runs.some((run) => !run.endStatus)) {
+      leave ??= channel.subscribe(review);
+    } else {
+      leave?.();
+      leave = null;
+    }
+  }
+  document.addEventListener("visibilitychange", review);
+  review();
+}
+
 async function start() {
   // This goes first and alone: its answer may bring the cookie that says who the caller is.
   const { upstreams } = await getJson("v1/upstreams");
@@ -79,9 +95,8 @@ async function start() {
     else viewRun(run_id);
   }
 
-  channel.subscribe(redraw);
+  followWhileNeeded(channel, redraw);
   setInterval(redraw, 1000); // the banner's clock
-  redraw();
 }
 
 setUpNavigation();
