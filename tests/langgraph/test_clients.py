@@ -61,13 +61,14 @@ def shows(page, tokens, status):
     expect(page.locator("#error")).to_be_empty()
 
 
-@pytest.mark.parametrize("language", ["python", "js"])
-def test_the_sdk_streams_across_a_cut_and_uses_the_rest_of_the_api(gateway, server, language):
+# The JS SDK also meets `dev` below, inside `useStream`.
+@pytest.mark.parametrize(("kind", "language"), [("dev", "python"), ("aegra", "js")])
+def test_the_sdk_streams_across_a_cut_and_uses_the_rest_of_the_api(gateway, kind, language):
     node_modules(CLIENTS)
     python, node = [programs() / "python", "sdk.py"], [require("node"), "sdk.mjs"]
     with Cutter(gateway.port) as cutter:
         cutter.arm(1, every=12_000)
-        arguments = [f"{cutter.url}/{server.kind}", '{"tokens": 40}']
+        arguments = [f"{cutter.url}/{kind}", '{"tokens": 40}']
         command = isolated([*(python if language == "python" else node), *arguments])
         seen = json.loads(run(command, cwd=CLIENTS))
 

@@ -75,8 +75,8 @@ def test_a_run_in_the_cumulative_mode_reads_the_same_natively(client, aegra):
     assert [(t["args"], t["result"]) for t in run["tools"]] == [('{"city":"Oslo"}', "Snow in Oslo")]
 
 
-def test_a_task_route_needs_no_backend_but_the_graph(client, server):
-    frames = client.sse("POST", f"/{server.kind}-task", json={"topic": "tides"}).finish()
+def test_a_task_route_needs_no_backend_but_the_graph(client):
+    frames = client.sse("POST", "/aegra-task", json={"topic": "tides"}).finish()
 
     assert names(frames) == ["meta", *["progress"] * 9, "result"]
     assert [frame.json for frame in frames[1:-1]] == [
