@@ -22,6 +22,8 @@ _SPELLINGS = {
     "image_safety image_prohibited_content image_recitation",
 }
 _REASONS = {word: reason for reason, words in _SPELLINGS.items() for word in words.split()}
+#: With these a server says that it gave up, in a stream that otherwise ends like a whole one.
+_GAVE_UP = ("abort", "insufficient_system_resource", "network_error", "schema_enforcement_failed")
 _EAGER_CITATIONS = 16
 _SIGNATURE = "tool_signature"
 
@@ -142,6 +144,8 @@ class AnswerDecoder(Decoder):
         self._announce(out)
         if not self.whole():
             raise truncated()
+        if self.reason in _GAVE_UP:
+            raise upstream_error(f'finish reason "{self.reason}"')
         if self.reason not in ("length", "content_filter"):  # these leave a call unfinished
             for key in list(self.calls):
                 self.end_call(key, out)

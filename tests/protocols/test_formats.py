@@ -87,3 +87,8 @@ def test_chunks_add_up_to_a_completion_and_a_relayed_document_comes_back_unchang
     whole["choices"].append({"index": 1, "message": {"content": None}, "logprobs": {"content": []}})
     relayed = read("openai", json.dumps(whole).encode(), document=True, relay=True).relayed
     assert completion_of(relayed) == whole
+
+
+def test_a_paused_turn_is_no_whole_answer_to_an_openai_client():
+    frames = encode("openai", [ev.Text("a"), ev.Complete("completed", "pause_turn")])
+    assert read_back("openai", frames).reason == "length"

@@ -173,3 +173,10 @@ def test_the_request_streams_and_asks_for_usage_unless_told_otherwise():
     assert asked.json == {"stream": True, "stream_options": {"include_usage": True}}
     assert start(asked.url, None, {}).url == asked.url
     assert start("http://h", None, {"stream_options": {}}).json == {"stream": True}
+
+
+@pytest.mark.parametrize("reason", ["abort", "insufficient_system_resource", "network_error"])
+def test_an_answer_that_the_server_gave_up_on_is_no_success(reason):
+    outcome = read("openai", [A, chunk(finish=reason), DONE], relay=True)
+    assert (outcome.status, outcome.reason, outcome.text) == ("failed", "upstream_error", "a")
+    assert reason in outcome.relayed[-1].json["error"]["message"]

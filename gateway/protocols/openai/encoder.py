@@ -13,6 +13,12 @@ from gateway.protocols.parts import data_frame, delta_pattern, failure
 from gateway.protocols.passing import JsonRelay
 
 _CHUNK = "chat.completion.chunk"
+#: The client knows only its own finish reasons, and takes "stop" for a whole answer.
+_UNFINISHED: dict[str | None, str] = {
+    "length": "length",
+    "pause_turn": "length",
+    "content_filter": "content_filter",
+}
 
 
 def error_body(code: str, message: str, type: str = "server_error") -> Json:
@@ -82,8 +88,7 @@ class OpenAIEncoder(DeltaEncoder):
         }
         if delta := given(rest):
             out.append(data_frame(self._chunk(delta)))
-        cut = complete.reason in ("length", "content_filter")
-        reason = complete.reason if cut or calls else "stop"
+        reason = _UNFINISHED.get(complete.reason, "tool_calls" if calls else "stop")
         out.append(data_frame(self._chunk({}, reason)))
         if self._wants_usage and state.usage:
             out.append(data_frame(self._head | {"choices": [], "usage": _usage(state.usage)}))
