@@ -1,7 +1,9 @@
 """Log lines: JSON, or readable on a terminal. They hold no content and no query string."""
 
+import os
 import sys
 import traceback
+from contextlib import suppress
 from typing import Any
 
 import structlog
@@ -24,11 +26,20 @@ def configure(level: str) -> None:
             readable or _json,
         ],
         wrapper_class=structlog.make_filtering_bound_logger(level),
-        logger_factory=structlog.WriteLoggerFactory(sys.stderr)
-        if terminal
-        else structlog.BytesLoggerFactory(sys.stderr.buffer),
+        logger_factory=_Stderr,
         cache_logger_on_first_use=True,
     )
+
+
+class _Stderr:
+    """A full disk or a closed pipe costs log lines, and not every run."""
+
+    def info(self, line: str | bytes) -> None:
+        data = line.encode() if isinstance(line, str) else line
+        with suppress(OSError):
+            os.write(2, data + b"\n")
+
+    debug = warning = error = info
 
 
 def _json(logger: object, method: str, fields: Any) -> bytes:

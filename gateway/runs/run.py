@@ -137,7 +137,10 @@ class Run:
             ending = Complete("failed", ending.code)
         relayed: list[bytes] = []
         if self._relay:
-            self._relay.end(error, ending, relayed)
+            try:
+                self._relay.end(error, ending, relayed)
+            except Exception as crash:  # the run has to end all the same
+                log_crash("relay crashed", crash, **fields)
         info.status, info.reason, info.ended_at = ending.status, ending.reason, time.time()
         info.cancel_error = next((p.cancel_error for p in self._pumps if p.cancel_error), None)
         await self._journal.finish([error, ending] if error else [ending], relayed)
