@@ -35,10 +35,11 @@ async def open_store(config: Config) -> AsyncIterator[Store]:
 
 
 class _Owner:
-    __slots__ = ("finished", "names", "size")
+    __slots__ = ("finished", "live", "names", "size")
 
     def __init__(self) -> None:
         self.size = 0
+        self.live: dict[str, float] = {}
         self.finished: OrderedDict[str, None] = OrderedDict()
         self.names: dict[str, _Entry] = {}
 
@@ -133,6 +134,7 @@ class MemoryStore:
         owner = self._owners.setdefault(info.owner, _Owner())
         entry = self._runs[info.run_id] = _Entry(self, owner, info)
         entry.interrupt, entry.request = interrupt, request_bytes
+        owner.live[info.run_id] = info.started_at
         entry.charge(size)
         for key in _index_keys(info):
             insort(self._indexes.setdefault(key, []), (info.started_at, info.run_id))
@@ -179,6 +181,11 @@ class MemoryStore:
         ids: Iterable[str] = reversed(self._runs)
         if query.owner is not None:
             index = self._indexes.get(_index_keys(query)[-1], [])
+            if query.status == "running" and index:
+                # Every start in a channel asks this, however many runs the channel has had.
+                live = self._owners[query.owner].live
+                if len(live) < len(index):
+                    index = sorted((started_at, run_id) for run_id, started_at in live.items())
             end = bisect_left(index, query.before) if query.before else len(index)
             ids = (index[at][1] for at in range(end - 1, -1, -1))
         infos = (self._runs[run_id].info for run_id in ids)
@@ -211,7 +218,9 @@ class MemoryStore:
     def retire(self, entry: _Entry) -> None:
         """Starts the TTL of a run that has ended."""
         info = entry.info
-        self._owners[info.owner].finished[info.run_id] = None
+        owner = self._owners[info.owner]
+        del owner.live[info.run_id]
+        owner.finished[info.run_id] = None
         self._with_finished.add(info.owner)
         self._deadlines.set(info.run_id, info.ttl, partial(self._forget, info.run_id))
         if entry is self._failing:
@@ -263,6 +272,7 @@ class MemoryStore:
             del index[bisect_left(index, (info.started_at, run_id))]
             if not index:
                 del self._indexes[key]
+        owner.live.pop(run_id, None)
         owner.finished.pop(run_id, None)
         if not owner.finished:
             self._with_finished.discard(info.owner)

@@ -8,12 +8,18 @@ import pytest
 import trio
 
 from gateway import events as ev
+from gateway.config.settings import Auth, Config
 from gateway.protocols.base import Encoder, Format
 from gateway.runs.feeds import TapeFeed, Unfinished
+from gateway.store.base import Query
+from gateway.store.deadlines import Deadlines
+from gateway.store.log import RunInfo
+from gateway.store.memory import MemoryStore
 from gateway.upstream import client
 from gateway.web.status import status_response
 from tests.core.test_log import drain, log_of
 from tests.support import free_port
+from tests.support.client import Client
 from tests.support.processes import Process
 
 CRASHING = """
@@ -32,6 +38,37 @@ def test_a_crash_of_the_process_exits_with_a_failure():
     with Process(command) as process:
         assert process.wait(30) == 1
         assert "ZeroDivisionError" in process.output
+
+
+def test_runs_go_on_when_the_log_cannot_be_written():
+    port = free_port()
+    serve = [sys.executable, "-m", "gateway", "serve", "--bind", f"127.0.0.1:{port}"]
+    with (
+        Process(["sh", "-c", 'exec "$@" 2</dev/null', "sh", *serve]) as process,
+        Client(f"http://127.0.0.1:{port}") as caller,
+    ):
+        process.wait_for_port(port)
+        for _ in range(2):
+            run_id = caller.submit("task").json()["run_id"]
+            assert caller.cancel(run_id)["status"] == "cancelled"
+
+
+async def test_finding_a_channels_live_runs_does_not_visit_its_finished_ones(monkeypatch):
+    store, visited, matches = (
+        MemoryStore(Config(auth=Auth(mode="local")), Deadlines()),
+        [],
+        Query.matches,
+    )
+    for number in range(100):
+        fields = {"owner": "ann", "thread_id": "t", "upstreams": ["u"], "channel": "c", "ttl": 9}
+        info = RunInfo(run_id=str(number), started_at=number, **fields)
+        writer = await store.create(info, [], 0, print)
+        if number not in (7, 30):
+            info.status = "completed"
+            await writer.finish([], [])
+    monkeypatch.setattr(Query, "matches", lambda *args: visited.append(1) or matches(*args))
+    found = await store.select(Query(owner="ann", channel="c", status="running"))
+    assert ([info.run_id for info in found], len(visited)) == (["30", "7"], 2)
 
 
 async def test_upstreams_share_one_tls_context(monkeypatch):

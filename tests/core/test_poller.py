@@ -8,6 +8,7 @@ import trio
 import trio.testing
 
 from gateway.poller import Poller
+from gateway.turns import LARGE, breathe
 
 
 @pytest.mark.parametrize(
@@ -32,4 +33,19 @@ async def test_only_a_busy_crowd_without_a_backlog_waits_for_the_next_round(
             mock_clock.jump(60)
             await trio.testing.wait_all_tasks_blocked(0.01)
             assert got == [b"first"] * 2 + [b"second"] * 2
+            nursery.cancel_scope.cancel()
+
+
+async def test_a_socket_is_read_between_any_two_passes_over_a_large_request():
+    got = []
+    ours, theirs = socket.socketpair()
+    with ours, theirs, closing(Poller()) as poller:
+        poller.watch(ours, lambda: bool(got.append(ours.recv(99))))
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(poller.run)
+            for number in range(1, 30):
+                await trio.testing.wait_all_tasks_blocked()
+                theirs.send(b"token")
+                await breathe(LARGE + 1)
+                assert len(got) == number
             nursery.cancel_scope.cancel()
