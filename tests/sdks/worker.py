@@ -13,6 +13,7 @@ class Worker:
 
     def __init__(self, interpreter, program):
         env = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy")}
+        env.pop("PYTHONDONTWRITEBYTECODE", None)  # or each start compiles the whole SDK again
         self._process = subprocess.Popen(
             [interpreter, HERE / "programs" / program],
             stdin=subprocess.PIPE,
