@@ -10,6 +10,7 @@ from gateway.events import Event, Status
 from gateway.ids import id_pattern
 from gateway.protocols import native
 from gateway.protocols.base import Encoder, Format
+from gateway.protocols.deltas import DeltaEncoder
 from gateway.store.tape import Tape
 
 
@@ -109,6 +110,7 @@ class _View:
         self.tape = Tape()
         self._source = source
         self._encoder = encoder
+        self._continued = encoder.continued if isinstance(encoder, DeltaEncoder) else None
         self._pattern = pattern
         self._charge = charge
         self._position = 0
@@ -123,20 +125,27 @@ class _View:
             return False
         if self._position == source.cut:
             self.tape.cut = len(self.tape)
-        frames, self._position = source.batch(self._position, 1 << 15)
-        more = self._position < len(source)
-        out: list[bytes] = []
+        frames, end = source.batch(self._position, 1 << 15)
         try:
-            for event in native.decode(frames):
-                self._encoder.encode(event, out)
+            numbered = self._encode(frames, end - self._position)
         except Exception:
             self.failed = True
             self._charge(-len(self.tape.data))
             self.tape.abort()
             raise
-        numbered = self.tape.numbered(self._pattern, out)
+        self._position, more = end, end < len(source)
         self._charge(self.tape.extend(numbered, source.state == "done" and not more))
         return more
+
+    def _encode(self, frames: bytearray, count: int) -> list[bytes]:
+        if self._continued and count > 2:  # it does not pay for fewer
+            first = self.tape.number(len(self.tape) + 1)
+            if numbered := self._continued(frames, self._pattern, range(first, first + count)):
+                return numbered
+        out: list[bytes] = []
+        for event in native.decode(frames):
+            self._encoder.encode(event, out)
+        return self.tape.numbered(self._pattern, out)
 
     def follow(self) -> None:
         if self._source.state == "broken":
