@@ -8,6 +8,7 @@ import json
 import re
 from pathlib import Path
 
+import pytest
 import trio
 
 from gateway.store.base import Query
@@ -71,8 +72,11 @@ def restore(server, sample):
                 command(server, "ZADD", key, FOR_EVER, member)
 
 
-async def test_the_kept_sample_is_read(redis):
-    restore(redis, json.loads(SAMPLE.read_text(encoding="utf-8")))
+@pytest.mark.parametrize("version", range(1, VERSION + 1))
+async def test_the_kept_sample_of_every_format_is_read(redis, version):
+    command(redis, "FLUSHALL")
+    sample = SAMPLE.with_name(f"format-{version}.json")
+    restore(redis, json.loads(sample.read_text(encoding="utf-8")))
     async with open_store(settings(redis.url, prefix="runwire")) as store:
         assert (await store.find("ann", "key:report")).run_id == ENDED
         for query, expected in (

@@ -1,4 +1,7 @@
-"""The names of keys and channels. Changing one, or what it holds, needs a new `VERSION`."""
+"""The names of keys and channels.
+
+Changing one, or what it holds, needs a new `VERSION` and a migration from the earlier ones.
+"""
 
 from hashlib import sha256
 
