@@ -55,6 +55,8 @@ def check(config: Config, bind_key: str) -> Iterator[str]:
     yield from _check_auth(config.auth)
     if config.store.url.startswith("redis") and find_spec("coredis") is None:
         yield "store.url: the Redis store needs the `redis` extra; install runwire with it"
+    if config.store.url != "memory" and config.limits.run_bytes > 500_000_000:
+        yield "limits.run_bytes: Redis holds at most 512 MB in a key; lower it to 500000000"
     if not re.fullmatch(r"[A-Za-z0-9_.:-]+", config.store.prefix):
         yield "store.prefix: use only letters, digits and _ . : -"
     for name, upstream in config.upstreams.items():

@@ -68,7 +68,7 @@ class Limits(Struct, kw_only=True):
 
 class Store(Struct, kw_only=True):
     url: str = "memory"
-    lease: Seconds = 10
+    lease: Seconds | None = None
     prefix: str = "runwire"
 
 

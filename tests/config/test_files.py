@@ -82,7 +82,7 @@ MISTYPED = [
     (AUTH, 'mode = "forward"', "auth.url", "is required"),
     ('"memory"', '"postgres://u:SECRET@db"', "store.url", "redis://"),
     ('"memory"', '"redis://:SECRET@db/zero"', "store.url", "a number"),
-    ("lease = 10", 'prefix = "{a}"', "store.prefix", "only letters"),
+    ('"runwire"', '"{a}"', "store.prefix", "only letters"),
     ('"openai"', '"OpenAI"', "upstreams.chat.dialect", "did you mean openai?"),
     (URL, "", "upstreams.chat.url", "is required"),
     (URL, 'url = "api.test/v1?key=SECRET"', "upstreams.chat.url", "whole URL"),
@@ -225,3 +225,10 @@ def test_no_value_under_any_key_crashes_the_check(file, data):
     with contextlib.suppress(ConfigError):
         config = read(file, to_toml(raw))
         assert msgspec.convert(msgspec.to_builtins(config), types.Config) == config
+
+
+def test_a_run_limit_that_redis_cannot_hold_is_a_fault(check):
+    text = 'demo = true\nauth.mode = "local"\nlimits.run_bytes = 600000000\nstore.url = "%s"'
+    assert check(text % "memory")[0] == 0
+    status, (fault,) = check(text % "redis://db")
+    assert status == 2 and "limits.run_bytes: Redis holds" in fault

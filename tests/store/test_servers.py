@@ -6,7 +6,9 @@ import sys
 import pytest
 import trio
 
+from gateway.config.settings import Store
 from gateway.errors import Refusal
+from gateway.store.redis.client import Client
 from gateway.store.redis.url import parse
 from tests.store.runs import Run, open_store, settings, until
 from tests.store.servers import Cluster, Sentinel, command
@@ -114,6 +116,14 @@ async def test_tls_with_a_client_certificate_a_user_and_a_database(tmp_path):
             await run.finish()
             assert (await store.find("ann", "n")).status == "completed"
         assert b"db2:keys=" in command(server, "INFO", "keyspace")
+
+
+@pytest.mark.parametrize(
+    ("url", "failover"), [("redis+cluster://a", 15 * 1.5), ("redis+sentinel://a/main", 30)]
+)
+async def test_the_lease_outlasts_a_stock_failover_unless_it_is_set(url, failover):
+    assert Client(Store(url=url)).lease * 0.7 > failover + 5
+    assert Client(Store(url=url, lease=3)).lease == 3
 
 
 async def runs_survive(url, disturb):

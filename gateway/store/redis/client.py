@@ -30,6 +30,9 @@ _STARTUP = 5.0
 _STARTUP_IN_FAILOVER = 60.0
 _RETRY = 0.05
 _CHECK_EVERY = 0.5
+#: Live runs are lost in a failover that outlasts their lease. As Redis comes, a Cluster waits 15 s
+#: before it begins one, and Sentinels 30 s.
+_LEASES = {"standalone": 10, "cluster": 40, "sentinel": 60}
 
 
 class Full(Refusal):
@@ -46,14 +49,15 @@ class Client:
 
     def __init__(self, settings: Store) -> None:
         self.keys = Keys(settings.prefix)
-        self.lease = settings.lease
+        target = parse(settings.url)
+        self.lease = settings.lease or _LEASES[target.topology]
         #: Held while a slice of a log is read. Redis drops a subscriber whose unread replies pass
         #: 32 MB, as they would when the readers of a dead node all arrive at once.
         self.slices = trio.Semaphore(32)
         self._node = secrets.token_hex(8)
-        self._head = self._node.encode(), b"%d" % scripts.millis(settings.lease)
-        self._servers = Servers(parse(settings.url))
-        self.clustered = self._servers.target.topology == "cluster"
+        self._head = self._node.encode(), b"%d" % scripts.millis(self.lease)
+        self._servers = Servers(target)
+        self.clustered = target.topology == "cluster"
         self._links: dict[Address, tuple[str, trio.CancelScope]] = {}
         self._connections: dict[str, TCPConnection] = {}
         self._lost_at = dict.fromkeys(SHARDS, trio.current_time())

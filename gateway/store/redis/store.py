@@ -1,7 +1,6 @@
 """The store's interface on Redis, and the tasks that keep it going."""
 
 import contextlib
-import re
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -24,7 +23,6 @@ from gateway.store.redis.mirror import Mirror
 from gateway.store.redis.outbox import Outbox
 from gateway.store.redis.registry import Registry
 from gateway.store.redis.scripts import millis
-from gateway.store.redis.servers import unusable
 from gateway.store.redis.writer import RedisWriter
 
 _TAPES = {"events": 0, "relayed": 1}
@@ -32,10 +30,6 @@ _TAPES = {"events": 0, "relayed": 1}
 
 @contextlib.asynccontextmanager
 async def connect(config: Config) -> AsyncIterator[Store]:
-    if config.limits.run_bytes > 500_000_000:
-        raise unusable("Redis holds at most 512 MB in a key. Lower limits.run_bytes to 500000000.")
-    if not re.fullmatch(r"[A-Za-z0-9_.:-]+", config.store.prefix):
-        raise unusable("store.prefix may hold only letters, digits and _ . : -")
     client = Client(config.store)
     async with trio.open_nursery() as nursery:
         store = RedisStore(config, client, nursery)
