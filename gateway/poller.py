@@ -39,9 +39,9 @@ class Poller:
 
     async def run(self) -> None:
         selector, clock = self._selector, time.monotonic
-        watched, began = selector.get_map(), 0.0
+        watched, began, pause = selector.get_map(), 0.0, 0.0
         while True:
-            await trio.lowlevel.wait_readable(selector)
+            await (trio.sleep(pause) if pause > 0 else trio.lowlevel.wait_readable(selector))
             previous, began = began, clock()
             turn_ends, backlog = began + _TURN, False
             ready = selector.select(0)
@@ -50,10 +50,10 @@ class Poller:
                 if clock() > turn_ends:
                     await trio.lowlevel.checkpoint()
                     turn_ends = clock() + _TURN
-            busy = len(ready) > 1 or began - previous < self._interval
-            pause = began + self._interval - clock()
-            if busy and pause > 0 and not backlog and len(watched) >= _CROWD:
-                await trio.sleep(pause)
+            # After a pause, the time since the last round says nothing about how busy it is.
+            busy = len(ready) > 1 or (pause <= 0 and began - previous < self._interval)
+            crowded = busy and not backlog and len(watched) >= _CROWD
+            pause = began + self._interval - clock() if crowded else 0
 
     def close(self) -> None:
         self._selector.close()

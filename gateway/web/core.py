@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import trio
 from quart import Response
 
 from gateway import metrics
@@ -61,6 +62,11 @@ class Core:
             start.idempotency_key = request.headers.get("Idempotency-Key") or None
         started = await self._starter.start(request.caller, start)
         request.notes["run_id"] = started.info.run_id
+        if started.run:
+            # The upstream gets its request first, and works while the response is put together.
+            # Trio runs the tasks of one turn in either order, so it takes two.
+            await trio.lowlevel.checkpoint()
+            await trio.lowlevel.checkpoint()
         return started
 
     async def answer(self, started: Started) -> Driver | None:

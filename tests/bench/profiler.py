@@ -26,7 +26,8 @@ class Profiler:
             spy.wait()
         for line in self._path.read_text().splitlines():
             stack, _, count = line.rpartition(" ")
-            self._stacks[stack] += int(count)
+            if count.isdecimal():  # a sample that was read while the stack changed can be garbled
+                self._stacks[stack] += int(count)
         self._path.write_text("".join(f"{stack} {n}\n" for stack, n in self._stacks.items()))
 
     def summary(self, rows=25):
