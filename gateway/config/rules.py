@@ -96,7 +96,8 @@ def _check_auth(auth: Auth) -> Iterator[str]:
         yield from _unused("auth", auth, Auth(mode=auth.mode), _AUTH_KEYS, "mode", auth.mode)
     for proxy in auth.trusted_proxies:
         try:
-            ip_network(proxy, strict=False)
+            if ip_network(proxy, strict=False).prefixlen == 0 and auth.mode == "header":
+                yield f"auth.trusted_proxies: {proxy!r} lets anyone be any user; name your proxy"
         except ValueError:
             yield f'auth.trusted_proxies: {proxy!r} must be an IP address or a range: "10.0.0.0/8"'
     if auth.mode == "header" and not auth.trusted_proxies:
