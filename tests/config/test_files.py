@@ -79,7 +79,7 @@ MISTYPED = [
     (AUTH, 'mode = "jwt"\nsecret = "SECRET"', "auth.secret", "32 characters"),
     (AUTH, 'mode = "jwt"\nsecret = "${UNSET}"', "auth.secret", "variable UNSET"),
     (AUTH, 'mode = "jwt"\njwks_url = "https://a.test"\nissuer = "a"', "auth.audience", "required"),
-    (AUTH, 'mode = "header"\ntrusted_proxies = ["::/0"]', "auth.trusted_proxies", "any user"),
+    ('["127.0.0.1"]', '["::/0"]', "auth.trusted_proxies", "any user"),
     (AUTH, 'mode = "forward"', "auth.url", "is required"),
     ('"memory"', '"postgres://u:SECRET@db"', "store.url", "redis://"),
     ('"memory"', '"redis://:SECRET@db/zero"', "store.url", "a number"),
