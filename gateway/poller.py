@@ -12,7 +12,7 @@ from collections.abc import Callable
 import trio
 
 # Seconds of work after which other tasks get a turn.
-_TURN = 0.004
+_TURN = 0.002
 # With fewer streams than this, the process has time to wake for every event.
 _CROWD = 50
 
