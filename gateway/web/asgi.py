@@ -23,6 +23,7 @@ from gateway.logs import log
 from gateway.runs.feeds import Feed, Unfinished
 from gateway.turns import breathe
 from gateway.web.connection import Connection, Disconnected
+from gateway.web.uploads import Upload, Uploads
 from gateway.web.writer import Send, StreamWriter
 
 
@@ -33,8 +34,7 @@ class Traffic:
         self.limits = limits
         self.logged = logged
         self.writers: set[StreamWriter] = set()
-        #: Bytes of bodies that are still arriving.
-        self.uploading = 0
+        self.uploads = Uploads(max(limits.total_bytes // 4, 2 * limits.request_bytes))
 
 
 class _Body:
@@ -54,31 +54,39 @@ class _Body:
         if self._data is None:
             self._check(self._length)
             data = bytearray()
-            try:
-                await self._collect(data)
-            finally:
-                self.traffic.uploading -= len(data)
+            deadline = trio.current_time() + self.connection.settings.body_timeout
+            if await self._take(data, deadline):
+                await self._take_rest(data, deadline)
             self._data = bytes(data)
             del data
             await breathe(len(self._data))
         return self._data
 
-    async def _collect(self, data: bytearray) -> None:
-        traffic, more = self.traffic, True
-        room = max(traffic.limits.total_bytes // 4, 2 * traffic.limits.request_bytes)
-        timeout = self.connection.settings.body_timeout
-        deadline = trio.current_time() + timeout
-        while more:
-            message = await self.connection.receive(deadline)
-            if message is None:
-                late = f"The body did not arrive within {timeout:g} s (server.body_timeout)."
-                raise Refusal(408, "request_timeout", late)
-            data += message["body"]
-            traffic.uploading += len(message["body"])
-            more = message["more_body"]
-            self._check(len(data))
-            if more and traffic.uploading > room:
-                raise Refusal(503, "overloaded", "Too many large requests at once. Try again.")
+    async def _take(self, data: bytearray, deadline: float) -> bool:
+        """Adds the next piece. True if more is to come."""
+        message = await self.connection.receive(deadline)
+        if message is None:
+            timeout = self.connection.settings.body_timeout
+            late = f"The body did not arrive within {timeout:g} s (server.body_timeout)."
+            raise Refusal(408, "request_timeout", late)
+        data += message["body"]
+        self._check(len(data))
+        return bool(message["more_body"])
+
+    async def _take_rest(self, data: bytearray, deadline: float) -> None:
+        caller = getattr(current_request(), "caller", None)  # the demo's backends have none
+        uploads, upload = self.traffic.uploads, Upload(caller.quota if caller else None)
+        try:
+            with upload.scope:
+                uploads.grow(upload, len(data))
+                while await self._take(data, deadline):
+                    uploads.grow(upload, len(data))
+                    await trio.lowlevel.checkpoint_if_cancelled()
+                return
+        finally:
+            uploads.remove(upload)
+        data.clear()  # the refusal's traceback holds it
+        raise Refusal(503, "overloaded", "Too many large requests at once. Try again.")
 
     def _check(self, size: int) -> None:
         if size > (limit := self.traffic.limits.request_bytes):

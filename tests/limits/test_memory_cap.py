@@ -17,7 +17,6 @@ from tests.limits.rig import (
     assert_refused,
     bystander,
     connect,
-    finished,
     head,
     start_gateway,
     until_closed,
@@ -37,6 +36,7 @@ LIMITS = {
 # Each flood is repeated until it has brought more than this, so that none of it may be kept.
 HEADROOM = 80 * MB
 REPEATS = 12
+TINY_VALUES = b"[%b[]]" % (b"[]," * 2_500_000)
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +127,7 @@ def test_a_declared_size_is_refused_before_the_body_is_sent(gateway):
 
 
 def test_a_body_that_would_grow_when_parsed(gateway):
-    body = b'{"upstream":"echo","input":{"v":[%b[]]}}' % (b"[]," * 2_500_000)
+    body = b'{"upstream":"echo","input":{"v":%b}}' % TINY_VALUES
     answer = user(gateway).post("/v1/runs", content=body)
     assert_refused(answer, 413, "too_large", "limits.json_values")
 
@@ -161,4 +161,6 @@ def test_large_bodies_that_never_finish(gateway):
         for sock in select.select(uploads, [], [], 0)[0]:
             answer = sock.recv(1000)
             assert answer.startswith(b"HTTP/1.1 503") and b"retry-after: " in answer
-        finished(user(gateway))
+        # Those two give way to another user's.
+        body = b'{"upstream":"echo","stream":false}'.ljust(size // 2)
+        assert user(gateway).post("/v1/runs", content=body).status_code == 202
