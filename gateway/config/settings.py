@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from gateway.protocols.jsontext import MOST_DEPTH
+from gateway.protocols.jsontext import MOST_DEPTH, MOST_VALUES
 
 # TOML has `inf`, which timers, socket options and Redis cannot take.
 Seconds = Annotated[float, Meta(gt=0, le=10**9)]
@@ -63,7 +63,7 @@ class Limits(Struct, kw_only=True):
     channel_runs: Count = 100
     sources: Count = 32
     json_depth: Annotated[int, Meta(gt=0, le=MOST_DEPTH)] = 128
-    json_values: Count = 1_000_000
+    json_values: Count = MOST_VALUES
 
 
 class Store(Struct, kw_only=True):

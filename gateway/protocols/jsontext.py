@@ -2,6 +2,8 @@
 
 import gc
 import json
+import re
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
@@ -14,6 +16,11 @@ _encode = msgspec.json.Encoder().encode
 # Python's own limit depends on its version and on the stack, so what it lets a pump read can
 # still be too deep for a reader's encoder.
 MOST_DEPTH = 256
+#: `[[],[],...` takes 25 times its size once it is parsed, so bytes alone are no bound.
+MOST_VALUES = 1_000_000
+# Bytes that are counted in one step.
+_SCAN = 1 << 18
+_STRUCTURED = re.compile(rb"\s*[\[{]")
 
 
 def parse(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
@@ -51,11 +58,41 @@ def check_depth(value: Any, most: int) -> None:
         raise RecursionError
 
 
+def count_values(data: bytes, most: int) -> Iterator[int]:
+    """The number of values so far, step by step and unparsed. Nothing if it cannot pass `most`."""
+    if len(data) <= 2 * most or not _STRUCTURED.match(data) or _marks(data) <= most:
+        return
+    count, in_string, escape = 0, 0, b""
+    for at in range(0, len(data), _SCAN):
+        piece = (escape + data[at : at + _SCAN]).replace(b"\\\\", b"")
+        escape = b"\\" if piece.endswith(b"\\") else b""
+        parts = piece.replace(b'\\"', b"").split(b'"')
+        count += _marks(b"".join(parts[in_string::2]))
+        in_string = (in_string + len(parts) - 1) % 2
+        yield count
+
+
+def _marks(data: bytes) -> int:
+    """Outside strings, one of these comes before each value but the outermost."""
+    return data.count(b",") + data.count(b"[") + data.count(b"{")
+
+
+def more_values_than(data: bytes, most: int) -> bool:
+    return any(count > most for count in count_values(data, most))
+
+
 def loads_or_text(data: bytes) -> Any:
     try:
         return loads(data)
     except (ValueError, RecursionError):
         return data.decode(errors="replace")
+
+
+def loads_inner(data: bytes) -> Any:
+    """As `loads_or_text`, for JSON that came inside a string, whose values nobody has counted."""
+    if more_values_than(data, MOST_VALUES):
+        return data.decode(errors="replace")
+    return loads_or_text(data)
 
 
 def dumps(value: Any) -> bytes:

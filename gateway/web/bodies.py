@@ -10,12 +10,10 @@ from quart_trio.wrappers import TrioResponse
 
 from gateway.config.settings import Limits
 from gateway.errors import Refusal, bad_request
-from gateway.protocols.jsontext import ANY, check_depth, dumps
+from gateway.protocols.jsontext import ANY, check_depth, count_values, dumps
 from gateway.sse import BOM
+from gateway.turns import breathe
 from gateway.web.asgi import Request
-
-# Bytes that are scanned between turns for other tasks.
-_SCAN = 1 << 18
 
 
 async def read_object(request: Request, limits: Limits) -> tuple[dict[str, Any], int]:
@@ -23,9 +21,12 @@ async def read_object(request: Request, limits: Limits) -> tuple[dict[str, Any],
     data: bytes = await request.body
     if len(data) >= limits.total_bytes:  # the store's 503 would have it sent again, in vain
         raise Refusal(413, "too_large", "The body is larger than limits.total_bytes.")
-    if await _more_values_than(data, limits.json_values):
-        message = f"The JSON has more than {limits.json_values} values (limits.json_values)."
-        raise Refusal(413, "too_large", message)
+    for count in count_values(data.removeprefix(BOM), limits.json_values):
+        if count > limits.json_values:
+            message = f"The JSON has more than {limits.json_values} values (limits.json_values)."
+            raise Refusal(413, "too_large", message)
+        await trio.lowlevel.checkpoint()
+    await breathe(len(data))
     return parse_object(data, limits.json_depth), len(data)
 
 
@@ -54,27 +55,6 @@ def _decode(data: bytes) -> Any:
         # A browser's substring() can leave half a surrogate pair. It becomes U+FFFD here, so that
         # nothing further in meets a string that cannot be encoded.
         return ANY.decode(dumps(json.loads(data.decode())))
-
-
-async def _more_values_than(data: bytes, most: int) -> bool:
-    """Counts without parsing, since `[[],[],...` takes 25 times its size once it is parsed."""
-    if len(data) <= most or _marks(data) <= most:
-        return False
-    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
-    count = in_string = 0
-    for at in range(0, len(data), _SCAN):
-        await trio.lowlevel.checkpoint()
-        parts = data[at : at + _SCAN].split(b'"')
-        count += _marks(b"".join(parts[in_string::2]))
-        if count > most:
-            return True
-        in_string = (in_string + len(parts) - 1) % 2
-    return False
-
-
-def _marks(data: bytes) -> int:
-    """Outside strings, one of these comes before each value but the outermost."""
-    return data.count(b",") + data.count(b"[") + data.count(b"{")
 
 
 def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:

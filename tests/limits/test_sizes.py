@@ -3,19 +3,17 @@
 import json
 
 import pytest
-import trio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.protocols import FORMATS
+from gateway.protocols import FORMATS, jsontext
 from gateway.protocols.jsontext import MOST_DEPTH
-from gateway.web import bodies
 from tests.limits.rig import assert_failed, assert_refused, connect, head, start_gateway, user
 from tests.support import events_of
 
 LIMITS = {
     "request_bytes": 500_000,
-    "event_bytes": 300_000,
+    "event_bytes": 450_000,
     "json_depth": 20,
     "json_values": 200_000,
 }
@@ -79,9 +77,9 @@ def count_inside(value):
 def test_values_are_counted_exactly_wherever_the_scan_pauses(value, step):
     data, count = json.dumps([value]).encode(), count_inside([value])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(bodies, "_SCAN", step)
-        assert trio.run(bodies._more_values_than, data, count - 1)
-        assert not trio.run(bodies._more_values_than, data, count)
+        patch.setattr(jsontext, "_SCAN", step)
+        assert jsontext.more_values_than(data, count - 1)
+        assert not jsontext.more_values_than(data, count)
 
 
 def test_text_in_another_encoding_is_refused_and_not_garbled(gateway, module_upstream):
@@ -119,6 +117,12 @@ def test_an_event_past_the_limit_fails_the_run_and_keeps_what_came_before(gatewa
     frames = user(gateway).start("scripted").finish()
     assert_failed(frames, "too_large", "limits.event_bytes")
     assert frames[1].json == {"type": "text", "content": "a"}
+
+
+def test_json_inside_a_string_stays_text_if_it_would_grow_when_parsed():
+    assert jsontext.loads_inner(b"[[],[]]") == [[], []]
+    text = f"[{'[],' * jsontext.MOST_VALUES}[]]"
+    assert jsontext.loads_inner(text.encode()) == text
 
 
 @pytest.mark.parametrize("depth", [255, 256, 966, 5_000, 100_000])
