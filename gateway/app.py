@@ -107,10 +107,13 @@ def _start_demo(config: Config, nursery: trio.Nursery) -> None:
 
 
 def _tune_collector() -> None:
-    """Streams make little cyclic garbage and hold many objects, which full collections walk."""
+    """Streams make little cyclic garbage and hold many objects, which collections walk.
+
+    Small young generations keep each pause to a few milliseconds, and full collections are rare.
+    """
     gc.collect()
     gc.freeze()
-    gc.set_threshold(10_000, 10, 100)
+    gc.set_threshold(4_000, 2, 1_000)
 
 
 async def _drain_on_signal(signals: AsyncIterator[int], node: Node) -> None:

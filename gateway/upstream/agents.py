@@ -19,7 +19,6 @@ from gateway.upstream.scoping import ScopingDriver
 class AgentDriver(ScopingDriver):
     """Scopes the ids on their way out, and gives the client its own back."""
 
-    id_names: tuple[str, ...] = ("conversationid", "chatid", "threadid")
     #: The protocol's own field for the conversation, if it has one.
     id_field: str | None = None
 
@@ -44,7 +43,9 @@ class AgentDriver(ScopingDriver):
     async def read(
         self, response: httpx.Response, admit: Callable[[sse.Frame], bool] | None = None
     ) -> Complete:
-        return await super().read(response, self._restore if self._originals else None)
+        reading = super().read(response, self._restore if self._originals else None)
+        del response  # it need not stay for as long as its stream does
+        return await reading
 
     def _restore(self, frame: sse.Frame) -> bool:
         for scoped, original in self._originals.items():

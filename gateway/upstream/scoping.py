@@ -15,7 +15,7 @@ class ScopingDriver(Driver):
 
     #: The fields that name a conversation, as their letters in lower case: some frameworks bind
     #: `conversation_id` or `CONVERSATIONID` to the same parameter.
-    id_names: tuple[str, ...] = ("conversationid",)
+    id_names: tuple[str, ...] = ("conversationid", "chatid", "threadid", "sessionid")
 
     def prepare(self, input: Input) -> None:
         if self.guarded:

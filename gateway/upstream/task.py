@@ -26,6 +26,9 @@ _MOST_TIED_NODES = 64
 class TaskDriver(ScopingDriver):
     """Its handle: the upstream's `ids`, the URL `params`, and the furthest `step` reported."""
 
+    # A task's `thread_id` is the backend's own, which it tells in `meta`.
+    id_names = tuple(name for name in ScopingDriver.id_names if name != "threadid")
+
     @property
     def outlives_store(self) -> bool:
         """Only the task route shows its client the upstream's own ids."""

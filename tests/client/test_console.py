@@ -239,7 +239,7 @@ def test_it_works_under_a_prefix_on_a_phone_by_keyboard_with_damaged_storage(pag
 
     answer_with(upstream, {"type": "text", "content": "w" * 300})
     page.goto("/client.js")
-    page.evaluate("""localStorage.setItem("runwire.console", '{"channel":7,"runs":1}')""")
+    page.evaluate("""sessionStorage.setItem("runwire.console", '{"fields":7,"runs":1}')""")
     page.route("**/*", unmount)
     page.set_viewport_size({"width": 320, "height": 640})
     page.goto("/ai/")

@@ -270,6 +270,8 @@ def test_the_strategy_interrupt_stops_the_run_in_the_way(client, aegra, script):
     first = start(client, "aegra", thread, job(script.job(hold="n3")))
     script.wait_for("n2")
     run = job({"script": "", "steps": []}, multitask_strategy="interrupt")
+    undo = run | {"multitask_strategy": "rollback"}
+    assert client.post(f"/aegra/threads/{thread}/runs/stream", json=undo).status_code == 409
 
     assert start(client, "aegra", thread, run).finish()[-2].json["steps"] == ["n1", "n2", *NODES]
     assert first.finish()[-1].json == {"status": "interrupted"}

@@ -73,6 +73,15 @@ def test_a_client_hears_its_own_ids_back_also_when_it_attaches_again(users, upst
             assert (frame.json["threadId"], frame.json["runId"]) == ('a "b"', 'a "b"-1')
 
 
+@pytest.mark.parametrize("field", ["sessionId", "chat_id"])
+@pytest.mark.parametrize("dialect", ["chat", "task", "sse"])
+def test_other_names_for_a_conversation_are_kept_apart_too(dialect, field, users, upstream):
+    stage = Stage(upstream, dialect).play("text", "text")
+    for user in users:
+        run_natively(user, dialect, {field: "ours"})
+    assert len({"ours", *(id_in(call, field) for call in stage.calls)}) == 3
+
+
 def test_requests_without_an_id_share_no_conversation(users, upstream):
     stage = Stage(upstream, "ai-sdk").play("text", "text")
     for input in ({}, {"id": None}):

@@ -1,30 +1,29 @@
 // What this browser remembers. A run's log holds the answer but not the question, so questions
-// are kept here. Where storage is blocked or damaged, they last as long as the page.
+// are kept here: in the tab, which the next user of the browser does not inherit. Only the
+// channel's name is shared with other tabs. Where storage is blocked or damaged, all of it lasts
+// as long as the page.
 
 const KEY = "runwire.console";
 const NEWEST_NOTES = 200;
 let known = { channel: null, runs: {}, fields: {} };
 
-function load() {
-  try {
-    const { channel, runs, fields } = JSON.parse(localStorage.getItem(KEY));
-    known = { channel, runs: { ...known.runs, ...runs }, fields: { ...fields } };
-  } catch {
-    // There is nothing to recall.
-  }
+try {
+  known.channel = localStorage.getItem(KEY);
+  const { runs, fields } = JSON.parse(sessionStorage.getItem(KEY));
+  known = { ...known, runs: { ...runs }, fields: { ...fields } };
+} catch {
+  // There is nothing to recall.
 }
 
 function save(changes) {
   known = { ...known, ...changes };
   try {
-    localStorage.setItem(KEY, JSON.stringify(known));
+    if (changes.channel) localStorage.setItem(KEY, changes.channel);
+    else sessionStorage.setItem(KEY, JSON.stringify({ runs: known.runs, fields: known.fields }));
   } catch {
     // `known` still has it.
   }
 }
-
-load();
-addEventListener("storage", load);
 
 const text = (value) => (typeof value === "string" ? value : undefined);
 

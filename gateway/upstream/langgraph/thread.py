@@ -222,6 +222,9 @@ class Thread:
         in_the_way = [run for run in runs if run.status in LIVE and not run.multitask_strategy]
         if in_the_way and strategy == "reject":
             raise Refusal(409, "thread_busy", "The thread has a run. Wait for it, or cancel it.")
+        if in_the_way and strategy == "rollback":
+            message = "The thread has a run, and this server cannot undo one. Use `interrupt`."
+            raise Refusal(409, "thread_busy", message)
         if strategy != "enqueue":
             for run in in_the_way:
                 await self.cancel(run.run_id)
