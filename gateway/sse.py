@@ -44,6 +44,11 @@ class LineParser:
     def mid_line(self) -> bool:
         return bool(self._rest)
 
+    @property
+    def held(self) -> int:
+        """The bytes that it has of an unfinished frame."""
+        return len(self._rest)
+
     def feed(self, chunk: bytes) -> list[Frame]:
         """The frames that `chunk` completes."""
         if self._after_cr and chunk:
@@ -90,6 +95,10 @@ class Parser(LineParser):
         self.retry: int | None = None
         self._event = ""
         self._data: bytes | bytearray | None = None
+
+    @property
+    def held(self) -> int:
+        return len(self._rest) + len(self._data or b"")
 
     def _frames(self, lines: list[bytes]) -> list[Frame]:
         frames = []

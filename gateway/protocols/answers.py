@@ -9,7 +9,7 @@ from gateway import events as ev
 from gateway import sse
 from gateway.errors import truncated
 from gateway.protocols.base import Decoder, upstream_error
-from gateway.protocols.jsontext import as_text, loads, loads_or_text
+from gateway.protocols.jsontext import as_text, loads, loads_inner, loads_or_text
 
 Json = dict[str, Any]
 
@@ -47,7 +47,7 @@ def count(body: Json, *keys: str) -> int:
 def cited(reference: str) -> list[dict[str, str]]:
     """The `title`, and the `url` if there is one, of each source that a `reference` lists."""
     sources = []
-    for item in objs(loads_or_text(reference.encode())):
+    for item in objs(loads_inner(reference.encode())):
         url, title = as_text(item.get("url")), as_text(item.get("title"))
         if url or title:
             sources.append(_source(url, title))

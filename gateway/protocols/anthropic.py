@@ -7,7 +7,7 @@ from gateway import events as ev
 from gateway.errors import bad_request
 from gateway.protocols.answers import Json, ObjectDecoder, count, obj, objs, parse_object
 from gateway.protocols.base import Call, Dialect, Input, endpoint, upstream_error
-from gateway.protocols.jsontext import as_text, loads_or_text
+from gateway.protocols.jsontext import as_text, loads_inner
 from gateway.protocols.messages import Conversation, Image, Message, cannot_carry, given, same
 
 _SETTINGS = same("model", "max_tokens", "temperature", "top_p", "top_k", "thinking") | {
@@ -177,7 +177,7 @@ def _turns(conversation: Conversation) -> list[Json]:
         looping &= own or any(message.role == "tool" for message in messages)
         calls = [call for message in messages for call in message.calls if looping]
         signed = [call.signed_by("anthropic").encode(errors="replace") for call in calls]
-        blocks = [block for text in signed for block in objs(loads_or_text(text))]
+        blocks = [block for text in signed for block in objs(loads_inner(text))]
         blocks = [block for block in blocks if block.get("type") in _THOUGHTS]
         blocks += [block for message in messages for block in _blocks(message)]
         turns.append({"role": "assistant" if own else "user", "content": blocks})

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.errors import Refusal, bad_request
-from gateway.protocols.jsontext import loads_or_text
+from gateway.protocols.jsontext import loads_inner
 
 T = TypeVar("T")
 Role = Literal["system", "user", "assistant", "tool"]
@@ -71,7 +71,7 @@ class ToolCall(Struct):
         return signature if signer == dialect else ""
 
     def input(self) -> dict[str, Any]:
-        value = loads_or_text(self.arguments.encode(errors="replace").strip() or b"{}")
+        value = loads_inner(self.arguments.encode(errors="replace").strip() or b"{}")
         if not isinstance(value, dict):
             raise cannot_carry(f"tool call {self.id}, whose arguments are not a JSON object,")
         return value

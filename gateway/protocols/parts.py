@@ -9,7 +9,7 @@ from msgspec.json import encode
 from gateway import events as ev
 from gateway.protocols.answers import signature_in
 from gateway.protocols.deltas import DeltaEncoder
-from gateway.protocols.jsontext import dumps, loads_or_text
+from gateway.protocols.jsontext import dumps, loads_inner
 
 
 def data_frame(body: Any) -> bytes:
@@ -40,7 +40,7 @@ def describe(event: ev.Event) -> tuple[str, Any]:
     fields = msgspec.to_builtins(event)
     name = fields.pop("type")
     if isinstance(event, ev.Reference | ev.Recommend):
-        return name, loads_or_text(event.content.encode())
+        return name, loads_inner(event.content.encode())
     return name, fields
 
 

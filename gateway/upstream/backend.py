@@ -17,6 +17,7 @@ from gateway.protocols.jsontext import dumps, loads_or_text
 from gateway.sse import too_large
 from gateway.turns import breathe
 from gateway.upstream import client
+from gateway.upstream.reading import Room, check_values
 from gateway.upstream.secrets import scrub, secrets_in
 
 #: Passed to every upstream, so that its logs and traces line up with the gateway's.
@@ -51,6 +52,7 @@ class Backend:
         self.name = name
         self.settings = settings
         self.limits = limits
+        self.room = Room(max(limits.total_bytes, 2 * limits.event_bytes))
         self.dialect = DIALECTS[settings.dialect]
         urls = f"{settings.url} {settings.attach_url} {settings.cancel_url}"
         self._transport = http.transport(urls, settings.ca_file, settings.proxy, settings.http2)
@@ -117,6 +119,8 @@ class Backend:
                 raise truncated() from error
         if response.is_success and len(body) > limit:
             raise too_large(limit)
+        if response.is_success:
+            check_values(body, self.limits.json_values)
         return Reply(response.status_code, response.headers, scrub(body, self.secrets(caller)))
 
     async def fetch(self, call: Call, caller: Caller, timeout: float = 10) -> Reply:

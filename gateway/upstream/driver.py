@@ -172,6 +172,8 @@ class Driver:
             admit=admit,
             json=kind == "application/json" or kind.endswith("+json"),
             limit=limit,
+            most_values=self.backend.limits.json_values,
+            room=self.backend.room,
         )
         self.accepted(reading)
         pouring = client.pour(response, reading.feed)
@@ -181,6 +183,8 @@ class Driver:
             terminated = True
         except httpx.TransportError:
             terminated = False
+        finally:
+            reading.release()
         self.document = reading.is_document
         if not (reading.frames or self.document or kind in ("", *_STREAM_TYPES)):
             raise Fault(

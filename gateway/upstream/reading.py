@@ -6,6 +6,7 @@ from gateway import sse
 from gateway.errors import Fault, truncated
 from gateway.events import Complete, Event
 from gateway.protocols.base import Decoder, Relay
+from gateway.protocols.jsontext import MOST_VALUES, more_values_than
 from gateway.upstream.secrets import scrub
 
 #: Takes the events of some frames, and the frames that a relay passes on.
@@ -16,6 +17,13 @@ _NONSENSE = (ValueError, RecursionError)
 _SSE_STARTS = b"deir:"
 
 
+class Room:
+    """For the unfinished events of one upstream, whose connections can be thousands."""
+
+    def __init__(self, size: int) -> None:
+        self.free = size
+
+
 class Reading:
     """A driver that re-joins makes a new one for each connection, around the same decoder."""
 
@@ -24,9 +32,12 @@ class Reading:
         "_decoder",
         "_document",
         "_emit",
+        "_held",
         "_limit",
+        "_most_values",
         "_parser",
         "_relay",
+        "_room",
         "_secrets",
         "frames",
     )
@@ -42,6 +53,8 @@ class Reading:
         admit: Callable[[sse.Frame], bool] | None = None,
         json: bool = False,
         limit: int = 1 << 24,
+        most_values: int = MOST_VALUES,
+        room: Room | None = None,
     ) -> None:
         """`admit` may drop frames that were seen before. `json`: the body is labelled as JSON."""
         self._parser = parser
@@ -51,6 +64,9 @@ class Reading:
         self._secrets = secrets
         self._admit = admit
         self._limit = limit
+        self._most_values = most_values
+        self._room = room
+        self._held = 0
         self._document = bytearray() if json and isinstance(parser, sse.Parser) else None
         #: How many frames have been admitted.
         self.frames = 0
@@ -62,13 +78,22 @@ class Reading:
     def feed(self, chunk: bytes) -> bool:
         """True once the end marker has come. Raises Fault."""
         if self._document is not None and self._collect(self._document, chunk):
+            self._hold(len(self._document))
             return False
         if frames := self._parser.feed(chunk):
+            if self._held:
+                self.release()
             try:
                 self._decode(frames)
             except _NONSENSE as error:
                 raise _nonsense(error) from error
+        else:
+            self._hold(self._parser.held)
         return self._decoder.ended
+
+    def release(self) -> None:
+        """Gives its part of the room back."""
+        self._hold(0)
 
     def finish(self, terminated: bool) -> Complete:
         """Says how the body ended. `terminated`: it came to its proper end. Raises Fault."""
@@ -83,6 +108,15 @@ class Reading:
             if events:
                 self._emit(events, [])
 
+    def _hold(self, size: int) -> None:
+        if room := self._room:
+            room.free -= size - self._held
+            self._held = size
+            if room.free < 0 < size:
+                self.release()
+                message = "The upstream's unfinished events together fill limits.total_bytes."
+                raise Fault("too_large", message)
+
     def _decode(self, frames: list[sse.Frame]) -> None:
         decoder, before = self._decoder, self.frames
         events: list[Event] = []
@@ -90,6 +124,8 @@ class Reading:
         kept = 0
         try:
             for frame in frames:
+                if len(frame.data) > self._most_values:
+                    check_values(frame.data, self._most_values)
                 if self._admit and not self._admit(frame):
                     continue
                 self.frames += 1
@@ -124,6 +160,7 @@ class Reading:
         events: list[Event] = []
         relayed: list[bytes] = []
         body = body.removeprefix(sse.BOM)
+        check_values(body, self._most_values)
         try:
             if self._relay:
                 self._relay.document(body, relayed)
@@ -140,6 +177,12 @@ class Reading:
         except _NONSENSE as error:
             raise truncated("closed its stream in the middle of an event") from error
         return True
+
+
+def check_values(data: bytes, most: int) -> None:
+    if more_values_than(data, most):
+        message = f"The upstream sent JSON with more than {most} values (limits.json_values)."
+        raise Fault("too_large", message)
 
 
 def _nonsense(error: Exception) -> Fault:

@@ -22,7 +22,7 @@ from tests.limits.rig import (
     until_closed,
     user,
 )
-from tests.support import wait_until
+from tests.support import events_of, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
 
@@ -81,6 +81,28 @@ def test_an_endless_event_of_short_lines(gateway, module_upstream):
     assert_each_fails(gateway, module_upstream, handler, "limits.event_bytes")
 
 
+def test_many_large_events_that_never_finish(gateway, module_upstream):
+    def send(call):
+        call.send(b"data: " + b"x" * (LIMITS["event_bytes"] - 100))
+        call.stall()
+
+    def running():
+        return client.get("/v1/runs?status=running").json()["runs"]
+
+    module_upstream.route("/scripted", send)
+    client = user(gateway)
+    for _ in range(REPEATS):
+        client.submit("scripted", channel="flood").raise_for_status()
+    # There is room for three of them.
+    wait_until(lambda: len(running()) <= 3, "failures")
+    client.post("/v1/channels/flood/cancel")
+    failed = client.get("/v1/runs?status=failed").json()["runs"][0]["run_id"]
+    assert_failed(client.follow(failed).finish(), "too_large", "unfinished events")
+    whole = b'data: {"type":"text","content":"%b"}\n\ndata: [DONE]\n\n' % (b"x" * MB)
+    module_upstream.route("/scripted", lambda call: call.respond(whole))
+    assert events_of(client.start("scripted").finish())[-1]["status"] == "completed"
+
+
 def test_an_endless_run(gateway, module_upstream):
     module_upstream.route(
         "/scripted", endless(b"", b'data: {"type":"text","content":"%b"}\n\n' % (b"x" * 50_000))
@@ -101,6 +123,18 @@ def test_gzip_that_inflates_to_a_gigabyte(gateway, module_upstream):
         call.stall()
 
     assert_each_fails(gateway, module_upstream, send, "limits.event_bytes")
+
+
+@pytest.mark.parametrize(
+    ("kind", "form"), [("text/event-stream", b"data: %b\n\n"), ("application/json", b"%b")]
+)
+def test_an_event_that_would_grow_when_parsed(gateway, module_upstream, kind, form):
+    def send(call):
+        call.start(headers={"Content-Type": kind})
+        call.send(form % (b'{"type":"result","result":%b}' % TINY_VALUES))
+
+    module_upstream.route("/scripted", send)
+    assert_failed(user(gateway).start("scripted").finish(), "too_large", "limits.json_values")
 
 
 def upload_for_ever(gateway):

@@ -119,6 +119,17 @@ def test_an_event_past_the_limit_fails_the_run_and_keeps_what_came_before(gatewa
     assert frames[1].json == {"type": "text", "content": "a"}
 
 
+def test_an_event_has_a_limit_of_values_which_text_does_not_count_against(gateway, module_upstream):
+    for value in (b"[%b0]" % (b"0," * 199_000), b'"%b"' % (b"0," * 210_000)):
+        scripted_result(module_upstream, value)
+        (event,) = events_of(user(gateway).start("scripted").finish(), "result")
+        assert event["result"] == json.loads(value)
+    scripted_result(module_upstream, b"[%b0]" % (b"0," * 200_000))
+    frames = user(gateway).start("scripted").finish()
+    assert_failed(frames, "too_large", "limits.json_values")
+    assert frames[1].json == {"type": "text", "content": "a"}
+
+
 def test_json_inside_a_string_stays_text_if_it_would_grow_when_parsed():
     assert jsontext.loads_inner(b"[[],[]]") == [[], []]
     text = f"[{'[],' * jsontext.MOST_VALUES}[]]"

@@ -5,7 +5,7 @@ from typing import Any
 from gateway import events as ev
 from gateway import sse
 from gateway.protocols.answers import Json, cited, obj, objs
-from gateway.protocols.jsontext import as_text, loads, loads_or_text
+from gateway.protocols.jsontext import as_text, loads_inner, loads_or_text
 from gateway.protocols.messages import given, write_signature
 from gateway.protocols.parts import (
     Block,
@@ -69,9 +69,9 @@ class AiSdkEncoder(PartsEncoder):
             fields["providerExecuted"] = True
         if call.signature:
             fields["providerMetadata"] = write_signature(call.signature)
-        try:
-            out.append(_frame("tool-input-available", **fields, input=loads(text.encode())))
-        except (ValueError, RecursionError):
+        if (value := loads_inner(text.encode())) != text:
+            out.append(_frame("tool-input-available", **fields, input=value))
+        else:
             problem = "The arguments are not valid JSON."
             out.append(_frame("tool-input-error", **fields, input=text, errorText=problem))
 

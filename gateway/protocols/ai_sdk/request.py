@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gateway.protocols.answers import Json, objs
-from gateway.protocols.jsontext import as_text, loads_or_text
+from gateway.protocols.jsontext import as_text, loads_inner
 from gateway.protocols.messages import (
     Conversation,
     Image,
@@ -142,7 +142,7 @@ def _write_call(call: ToolCall) -> Json:
         "type": f"tool-{call.name}",
         "toolCallId": call.id,
         "state": "output-available",
-        "input": loads_or_text(call.arguments.encode(errors="replace") or b"{}"),
+        "input": loads_inner(call.arguments.encode(errors="replace") or b"{}"),
     }
 
 

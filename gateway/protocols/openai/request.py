@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from gateway.protocols.answers import Json
-from gateway.protocols.jsontext import as_text, loads_or_text
+from gateway.protocols.jsontext import as_text, loads_inner
 from gateway.protocols.messages import (
     Conversation,
     Image,
@@ -154,7 +154,7 @@ def _write_message(message: Message) -> Json:
 def _extra_content(call: ToolCall) -> Json:
     """Where Gemini's chat-completions endpoint keeps its signature."""
     signature = call.signed_by("openai").encode(errors="replace")
-    return {"extra_content": loads_or_text(signature)} if signature else {}
+    return {"extra_content": loads_inner(signature)} if signature else {}
 
 
 def _write_part(part: str | Image) -> Json:
