@@ -7,6 +7,8 @@ may wait for long does so under `until_disconnect`.
 import time
 from collections.abc import AsyncIterator, Container, Generator
 from contextlib import AsyncExitStack, asynccontextmanager
+from email.utils import formatdate
+from functools import cached_property, lru_cache
 from typing import Any, cast
 
 import quart
@@ -24,7 +26,7 @@ from gateway.runs.feeds import Feed, Unfinished
 from gateway.turns import breathe
 from gateway.web.connection import Connection, Disconnected
 from gateway.web.uploads import Upload, Uploads
-from gateway.web.writer import Send, StreamWriter
+from gateway.web.writer import Send, StreamWriter, body_message
 
 
 class Traffic:
@@ -107,14 +109,24 @@ class Request(TrioRequest):
     #: A Set-Cookie value that the response is to carry.
     cookie: str | None = None
 
-    def some_headers(self, names: Container[str]) -> dict[str, str]:
-        """The headers that have these lower-case names, with repeated ones joined."""
+    @cached_property
+    def fields(self) -> dict[str, str]:
+        """The headers by lower-case name, with repeated ones joined. Quicker than `headers`."""
         found: dict[str, str] = {}
         for raw_name, raw_value in self.scope["headers"]:
-            if (name := raw_name.decode()) in names:
-                value, glue = raw_value.decode("latin-1"), "; " if name == "cookie" else ", "
-                found[name] = found[name] + glue + value if name in found else value
+            name, value = raw_name.decode(), raw_value.decode("latin-1")
+            if name in found:
+                value = found[name] + ("; " if name == "cookie" else ", ") + value
+            found[name] = value
         return found
+
+    def some_headers(self, names: Container[str]) -> dict[str, str]:
+        return {name: value for name, value in self.fields.items() if name in names}
+
+    @property
+    def blueprints(self) -> list[str]:
+        """None is nested. Quart's own runs an import statement, three times a request."""
+        return [name] if (name := self.blueprint) else []
 
 
 def current_request() -> Request:
@@ -124,9 +136,10 @@ def current_request() -> Request:
 class FeedResponse(TrioResponse):
     """An event stream. Unless `clean_close`, an unfinished one is aborted and not closed."""
 
+    default_mimetype = cast(str, None)
+
     def __init__(self, feed: Feed, headers: dict[str, str], clean_close: bool = False) -> None:
         super().__init__(DataBody(b""))
-        self.headers.clear()
         self.fields = {"Content-Type": "text/event-stream; charset=utf-8", **headers}
         self.feed = feed
         self.clean_close = clean_close
@@ -149,6 +162,11 @@ async def until_disconnect(connection: Connection) -> AsyncIterator[None]:
         raise group.exceptions[0] from None
 
 
+@lru_cache(maxsize=1)
+def _date(second: int) -> str:
+    return formatdate(second, usegmt=True)
+
+
 class _Handler(TrioASGIHTTPConnection):
     async def __call__(self, receive: Any, send: Any) -> None:
         connection: Connection = self.scope["state"]["connection"]
@@ -164,7 +182,7 @@ class _Handler(TrioASGIHTTPConnection):
                     await self._send_feed(send, connection, traffic, feed, clean_close)
                 else:
                     await self._send_body(send, connection, response)
-            await send({"type": "http.response.body", "body": b"", "more_body": False})
+            await send(body_message(b"", more=False))
         except Unfinished:
             await connection.flush()
             # Without chunks, only a reset tells the client that this was not the end.
@@ -182,7 +200,10 @@ class _Handler(TrioASGIHTTPConnection):
     ) -> Any:
         request = cast(Request, self._create_request_from_scope(send))
         request.connection, request.held, request.notes = connection, held, notes
-        request.reply_headers = extra = {"X-Content-Type-Options": "nosniff"}
+        request.reply_headers = extra = {
+            "Date": _date(int(time.time())),
+            "X-Content-Type-Options": "nosniff",
+        }
         body = cast(_Body, request.body)
         body.connection, body.traffic = connection, self.app.extensions["traffic"]
         response = await self.app.handle_request(request)
@@ -217,12 +238,12 @@ class _Handler(TrioASGIHTTPConnection):
         body = response.response
         if isinstance(body, DataBody):
             data = body.data[body.begin : body.end]
-            return await send({"type": "http.response.body", "body": data, "more_body": True})
+            return await send(body_message(data))
         await connection.flush()
         async with until_disconnect(connection), body as pieces:
             async for piece in pieces:
                 data = piece.encode() if isinstance(piece, str) else piece
-                await send({"type": "http.response.body", "body": data, "more_body": True})
+                await send(body_message(data))
                 await connection.flush()
 
 

@@ -169,6 +169,10 @@ class Connection:
             raise ValueError("a header holds a line break")
         self._head = lines.encode()
 
+    def write(self, data: bytes) -> None:
+        """Adds to what the next `flush` sends."""
+        self._unsent.append(data)
+
     def offer(self, data: bytes) -> bool:
         """Writes without waiting. After False, nothing more may be written until `flush`."""
         try:

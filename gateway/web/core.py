@@ -47,9 +47,7 @@ class Core:
 
     def cursor_text(self, after: bool) -> str | None:
         request = current_request()
-        text = request.headers.get("Last-Event-ID") or (
-            request.args.get("after") if after else None
-        )
+        text = request.fields.get("last-event-id") or (request.args.get("after") if after else None)
         return None if not text or text == "-1" else text
 
     async def start(self, start: Start, reading: bool = True) -> Started:
@@ -59,7 +57,7 @@ class Core:
             self._readers.check(request.caller.quota)
         start.request_bytes = request.notes.get("bytes", 0) + len(request.query_string)
         if start.idempotency_key is None:
-            start.idempotency_key = request.headers.get("Idempotency-Key") or None
+            start.idempotency_key = request.fields.get("idempotency-key") or None
         started = await self._starter.start(request.caller, start)
         request.notes["run_id"] = started.info.run_id
         if started.run:

@@ -11,8 +11,6 @@ _EXPOSED = (
     "Location, Content-Location, Retry-After, X-Request-Id, X-Run-Id, "
     "X-Vercel-AI-UI-Message-Stream, X-Pagination-Next, X-Pagination-Total"
 )
-_NAMES = frozenset(("origin", "sec-fetch-site", "host", "x-forwarded-host"))
-_HINTS = _NAMES | {"referer", "accept", "authorization"}
 # What browsers accept for an image, a style sheet, a sound or film, and a page or frame.
 _EMBEDDED = re.compile(r"image/|text/css|audio/|video/|text/html, ?application/xhtml")
 _SITE = re.compile(r"https?://(([^/?#]*?)(?::\d+)?)(?=[/?#]|$)")
@@ -23,7 +21,7 @@ class Origins:
         self._listed = frozenset(listed)
 
     def check(self, request: Request) -> None:
-        headers = request.some_headers(_NAMES)
+        headers = request.fields
         origin, site = headers.get("origin"), headers.get("sec-fetch-site")
         if origin in self._listed or site in ("same-origin", "none"):
             return
@@ -38,7 +36,7 @@ class Origins:
 
         No other site can have a browser add a bearer token.
         """
-        headers = request.some_headers(_HINTS)
+        headers = request.fields
         bearer = headers.get("authorization", "").lower().startswith("bearer ")
         if bearer or "origin" in headers or "sec-fetch-site" in headers:
             return

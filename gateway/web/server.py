@@ -28,7 +28,7 @@ class Server:
         self._connections: set[Connection] = set()
         self._config = HypercornConfig()
         self._config.errorlog = None
-        self._config.include_server_header = False
+        self._config.include_server_header = self._config.include_date_header = False
         self._config.keep_alive_max_requests = sys.maxsize
         self._config.h11_max_incomplete_size = 1 << 17  # a chat route's message is in its query
 

@@ -3,10 +3,12 @@
 import re
 import secrets
 from functools import cache
+from typing import Any
 
 from quart import Blueprint, Response
 from quart_trio import QuartTrio
 from werkzeug.exceptions import MethodNotAllowed
+from werkzeug.routing import MapAdapter
 
 from gateway.errors import Refusal
 from gateway.upstream.client import Client
@@ -23,9 +25,23 @@ from gateway.web.routes import ROUTES
 _REQUEST_ID = re.compile(r"[\w.:/=+-]{1,128}", re.ASCII)
 
 
+class _Site(QuartTrio):
+    """Without two things that Quart would do on every request."""
+
+    def ensure_async(self, func: Any) -> Any:
+        return func  # every view and hook here is a coroutine function
+
+    def create_url_adapter(self, request: Any) -> MapAdapter | None:
+        if request is None:
+            return None
+        # No rule depends on the host, so it is not parsed.
+        query = request.query_string.decode()
+        return MapAdapter(self.url_map, "", "/", "", "http", request.path, request.method, query)
+
+
 def create_site(core: Core, http: Client, traffic: Traffic) -> QuartTrio:
     config = core.config
-    app = adapt(QuartTrio("gateway", static_folder=None), traffic)
+    app = adapt(_Site("gateway", static_folder=None), traffic)
     app.url_map.merge_slashes = False  # it would answer with a redirect
     problems.install(app)
     _install_status(app, core)
@@ -48,7 +64,7 @@ def _install_guards(app: QuartTrio, gate: Gate, origins: Origins, guarded: set[s
     @app.before_request
     async def admit() -> None:
         request = current_request()
-        given = request.some_headers(("x-request-id",)).get("x-request-id", "")
+        given = request.fields.get("x-request-id", "")
         request_id = given if _REQUEST_ID.fullmatch(given) else secrets.token_hex(8)
         request.notes["request_id"] = request.reply_headers["X-Request-Id"] = request_id
         if request.blueprint in guarded and request.method != "OPTIONS":

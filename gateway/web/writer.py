@@ -11,9 +11,14 @@ from gateway.web.connection import Connection
 
 Send = Callable[[Any], Awaitable[None]]
 
+_CHUNK = b"%x\r\n%b\r\n"
 _LOOKS_PER_BEAT = 4
 # After this many bytes of a replay, other tasks get a turn.
 _TURN_BYTES = 1 << 14
+
+
+def body_message(data: bytes | bytearray, more: bool = True) -> dict[str, Any]:
+    return {"type": "http.response.body", "body": data, "more_body": more}
 
 
 class StreamWriter:
@@ -43,9 +48,10 @@ class StreamWriter:
             while (data := await feed.read()) is not None:
                 if data := data or (HEARTBEAT if self._beat else b""):
                     self._beat, self.silence = False, 0
-                    await self._send(
-                        {"type": "http.response.body", "body": data, "more_body": True}
-                    )
+                    if self._direct:
+                        connection.write(_CHUNK % (len(data), data))
+                    else:
+                        await self._send(body_message(data))
                     if connection.unflushed > _TURN_BYTES:
                         del data
                         await connection.flush()
@@ -79,7 +85,7 @@ class StreamWriter:
 
     def _write(self, data: bytes | bytearray) -> None:
         self.silence = 0
-        if not self._connection.offer(b"%x\r\n%b\r\n" % (len(data), data)):  # type: ignore[str-format]
+        if not self._connection.offer(_CHUNK % (len(data), data)):
             self._wake()
 
     def _wake(self) -> None:
