@@ -239,6 +239,20 @@ async def test_a_full_redis_refuses_new_runs_and_still_ends_and_serves_the_other
         await (await Run.create(there)).finish()
 
 
+async def test_an_owner_who_fills_redis_is_refused_before_the_others(own_redis):
+    command(own_redis, "CONFIG", "SET", "maxmemory", 20_000_000)
+    async with open_store(settings(own_redis.url)) as store:
+        with pytest.raises(Refusal, match="maxmemory"):
+            for _ in range(200):
+                run = await Run.create(store)
+                run.say("x" * 200_000)
+                await run.finish()
+        other = await Run.create(store, owner="bob")
+        other.say("still served")
+        await other.finish()
+        assert (await store.get(other.id)).status == "completed"
+
+
 async def test_a_node_refuses_to_read_a_run_for_which_it_has_no_room(redis):
     async with (
         open_store(settings(redis.url, prefix="room")) as here,

@@ -16,13 +16,14 @@ from gateway.store.log import Log, RunInfo
 from gateway.store.redis import records, scripts
 from gateway.store.redis.channels import Channels
 from gateway.store.redis.client import Client
-from gateway.store.redis.copies import OVERHEAD, Copies, Outdated
+from gateway.store.redis.copies import OVERHEAD, Copies, Outdated, lengths
 from gateway.store.redis.keys import SHARDS, digest
 from gateway.store.redis.locks import SharedLocks
 from gateway.store.redis.mirror import Mirror
 from gateway.store.redis.outbox import Outbox
 from gateway.store.redis.registry import Registry
 from gateway.store.redis.scripts import millis
+from gateway.store.redis.shares import Shares
 from gateway.store.redis.writer import RedisWriter
 
 _TAPES = {"events": 0, "relayed": 1}
@@ -55,6 +56,7 @@ class RedisStore:
         self._registry = Registry(client)
         self._channels = Channels(client, self._registry, nursery)
         self._locks = SharedLocks(client, nursery)
+        self._shares = Shares(config.runs.ttl)
         self._claims = Locks()
         self._outboxes = {lane: Outbox(client) for lane in map(client.lane, SHARDS)}
         #: The longest that a run can go without a new writer, its TTL aside.
@@ -83,7 +85,8 @@ class RedisStore:
         writer.hold_request(request_bytes)
         try:
             args = token, writer.record, millis(info.ttl), " ".join(digests)
-            await self._client.call(scripts.CREATE, info.run_id, writer.keys, *args)
+            share = self._shares.of(info.owner)
+            await self._client.call(scripts.CREATE, info.run_id, writer.keys, *args, share)
             self._copies.offer(writer)
             await self._registry.file(info, digests, self._stay(info), link=True)
         except BaseException:
@@ -91,7 +94,7 @@ class RedisStore:
             self._nursery.start_soon(self._discard, info.run_id)
             raise
         self._nursery.start_soon(self._file_for_admin, writer.log.info)
-        writer.on_end = partial(self._nursery.start_soon, self._refile, writer.log, digests)
+        writer.on_end = partial(self._ended, writer.log, digests)
         return writer
 
     async def claim(self, run_id: str, interrupt: Interrupt) -> Writer | None:
@@ -197,7 +200,7 @@ class RedisStore:
         self._copies.offer(writer)
         digests = reply[0].decode().split()
         self._nursery.start_soon(self._refile, writer.log, digests)
-        writer.on_end = partial(self._nursery.start_soon, self._refile, writer.log, digests)
+        writer.on_end = partial(self._ended, writer.log, digests)
         if reply[1]:
             interrupt(reply[1].decode())
         return writer
@@ -207,6 +210,10 @@ class RedisStore:
         if info.status == "running":
             return self._lifetime + info.ttl
         return info.ttl
+
+    def _ended(self, log: Log, names: Sequence[str]) -> None:
+        self._shares.add(log.info.owner, OVERHEAD + sum(lengths(log)))
+        self._nursery.start_soon(self._refile, log, names)
 
     async def _refile(self, log: Log, names: Sequence[str]) -> None:
         with contextlib.suppress(Refusal):  # the entries then keep the time that they had

@@ -1,9 +1,11 @@
--- Registers a run. KEYS: the run's. ARGV: token, info, ttl, names.
+-- Registers a run. KEYS: the run's. ARGV: token, info, ttl, names, the owner's bytes.
 
--- The last tenth of the memory is kept for the runs that are already live.
+-- The last tenth of the memory is kept for the runs that are already live, and the tenth
+-- before it for owners who hold little, so that one owner cannot shut the others out.
 local memory = redis.call('INFO', 'memory')
 local limit = tonumber(string.match(memory, '\nmaxmemory:(%d+)') or 0)
-if limit > 0 and tonumber(string.match(memory, '\nused_memory:(%d+)')) > limit * 0.9 then
+local room = tonumber(ARGV[7]) > limit * 0.02 and 0.8 or 0.9
+if limit > 0 and tonumber(string.match(memory, '\nused_memory:(%d+)')) > limit * room then
   return redis.error_reply('OOM no room for a new run')
 end
 
