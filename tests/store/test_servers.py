@@ -12,7 +12,7 @@ from gateway.store.redis.client import Client
 from gateway.store.redis.url import parse
 from tests.store.runs import Run, open_store, settings, until
 from tests.store.servers import Cluster, Sentinel, command
-from tests.support import ROOT, RedisServer, free_port
+from tests.support import ROOT, RedisServer, free_port, wait_until
 from tests.support.tls import Certificates
 
 
@@ -159,6 +159,9 @@ async def test_live_runs_survive_a_sentinel_failover_that_loses_writes():
     with Sentinel() as sentinel:
 
         def disturb():
+            # A run that the replica has never heard of is lost whole, which is another test.
+            command(sentinel.primary, "SET", "so-far", 1)
+            wait_until(lambda: command(sentinel.replica, "EXISTS", "so-far"), "the replica")
             sentinel.fail_over().kill()
 
         # The first Sentinel in the list is not there.
