@@ -26,7 +26,7 @@ class Server(Struct, kw_only=True):
     cors_origins: list[str] = []
     console: bool = False
     tuned: bool = True
-    read_interval: SecondsOrZero = 0.005
+    read_interval: SecondsOrZero = 0.008
     log_level: Literal["debug", "info", "warning", "error"] = "info"
 
 

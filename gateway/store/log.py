@@ -120,8 +120,8 @@ class _View:
 
     def step(self) -> bool:
         """Encodes one batch. True if there is more."""
-        source = self._source
-        if self._position == len(source) or self.failed:
+        source, length = self._source, len(self._source)
+        if self._position == length or self.failed:
             return False
         if self._position == source.cut:
             self.tape.cut = len(self.tape)
@@ -133,7 +133,7 @@ class _View:
             self._charge(-len(self.tape.data))
             self.tape.abort()
             raise
-        self._position, more = end, end < len(source)
+        self._position, more = end, end < length
         self._charge(self.tape.extend(numbered, source.state == "done" and not more))
         return more
 

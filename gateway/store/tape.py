@@ -108,8 +108,9 @@ class Tape(Signal):
 
     def batch(self, position: int, size: int = 1 << 17) -> tuple[bytearray, int]:
         """About `size` bytes of whole frames that follow `position`, and the position then."""
-        start = self.ends[position]
-        end = min(max(bisect_right(self.ends, start + size) - 1, position + 1), len(self))
+        start, end = self.ends[position], len(self.ends) - 1
+        if len(self.data) - start > size:
+            end = max(bisect_right(self.ends, start + size) - 1, position + 1)
         if self.cut is not None:
             # The ids jump at the cut, so no batch crosses it. What follows it is one batch.
             end = min(end, self.cut) if position < self.cut else len(self)

@@ -87,11 +87,15 @@ class Backend:
         raw |= {name: value.encode() for name, value in self._headers.items()}
         try:
             url = _parse_url(call.url) if not call.query else _with_query(call)
+            # Given a stream, httpx leaves these two to us, and does not go over the headers again.
+            raw = {"host": url.netloc} | raw
+            if content or call.method in ("POST", "PUT", "PATCH"):
+                raw["content-length"] = b"%d" % len(content or b"")
             request = httpx.Request(
                 call.method,
                 url,
                 headers=[(name.encode(), value) for name, value in raw.items() if value],
-                content=content,
+                stream=httpx.ByteStream(content or b""),
                 extensions=self._extensions,
             )
             return await self._transport.handle_async_request(request)

@@ -82,7 +82,7 @@ def _publish(results):
 @click.option("--repeats", type=click.IntRange(1), help="3, or 1 with --quick.")
 @click.option("--quick", is_flag=True, help="One repeat, and samples of half the length.")
 @click.option("--profile", is_flag=True, help="Sample the gateway with py-spy as it is measured.")
-@click.option("--minutes", default=14.0, show_default=True, help="No repeats after this time.")
+@click.option("--minutes", default=20.0, show_default=True, help="No repeats after this time.")
 @click.option("--out", type=Path, default=CACHE / "bench", help="Folder for the results.")
 @click.option("--from", "saved", type=Path, multiple=True, help="Measure nothing; read this JSON.")
 @click.option("--publish", is_flag=True, help="Rewrite the results in docs/performance.md.")

@@ -1,6 +1,7 @@
 """Samples the gateway's stacks with py-spy while it is being measured."""
 
 import contextlib
+import re
 import signal
 from collections import Counter
 from pathlib import Path
@@ -31,14 +32,17 @@ class Profiler:
         self._path.write_text("".join(f"{stack} {n}\n" for stack, n in self._stacks.items()))
 
     def summary(self, rows=25):
-        lines, functions = Counter(), Counter()
+        packages, lines, functions = Counter(), Counter(), Counter()
         for stack, count in self._stacks.items():
             frames = stack.split(";")
             lines[frames[-1]] += count
+            if package := re.search(r"\((\w+)/", frames[-1]):
+                packages[package[1]] += count
             functions.update({frame.rpartition(":")[0] + ")": count for frame in frames})
         total = self._stacks.total()
         text = [f"{total} samples, in {self._path}"]
         for title, counts in [
+            ("Packages, by own time", packages),
             ("Lines, by own time", lines),
             ("Functions, with callees", functions),
         ]:

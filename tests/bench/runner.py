@@ -47,12 +47,11 @@ class Runner:
     def run(self, steps, repeats, seconds):
         """Repeats take turns, so that a slow minute on the machine does not fall on one relay.
 
-        Features run once, unless nothing else was chosen. A later repeat of a step is left out
+        A later repeat of a step is left out
         if it would not end within `seconds`.
         """
         deadline, took = time.monotonic() + seconds, {}
-        repeated = [step for step in steps if step[0] != "features"] or steps
-        for step in steps + repeated * (repeats - 1):
+        for step in steps * repeats:
             began = time.monotonic()
             if step in took and began + took[step] > deadline:
                 click.echo(f"{' '.join(step)}: left out for lack of time", err=True)
