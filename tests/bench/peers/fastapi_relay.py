@@ -32,11 +32,11 @@ async def pump(log, body):
 
 
 async def frames(log, position):
-    # The log holds encoded frames, which sse-starlette passes on as they are.
+    # The log holds encoded frames, which sse-starlette passes on as they are: so one write for all.
     while True:
         while position < len(log.frames):
-            yield log.frames[position]
-            position += 1
+            fresh, position = log.frames[position:], len(log.frames)
+            yield b"".join(fresh)
         if log.ended:
             return
         await log.grown.wait()
