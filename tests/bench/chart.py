@@ -45,7 +45,7 @@ def _bar(results, key, y, scale):
     relay, median, values = key[1], results.median(*key), results.values(*key)
     low, high = (LABELS + max(0, value) * scale for value in (min(values), max(values)))
     kind = "ours" if relay.startswith("runwire") else "peer"
-    label = "at least " * results.is_floor(*key) + number(median)
+    label = results.qualifier(*key) + number(median)
     return (
         f'<text class="name" x="{LABELS - 8}" y="{y + 11}">{NAMES[relay]}</text>'
         f'<rect class="{kind}" x="{LABELS}" y="{y}" width="{max(0, median) * scale:.1f}" '

@@ -5,6 +5,7 @@ import json
 import platform
 import re
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from tests.bench import scripts
@@ -157,6 +158,7 @@ def tls_in_front(generator, certificates):
 
 RELAYS = {
     "runwire": runwire,
+    "runwire-at-once": partial(runwire, server={"read_interval": 0}),
     "runwire-redis": runwire_on_redis,
     "fastapi": _python_peer("fastapi_relay.py"),
     "node": node,

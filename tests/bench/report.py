@@ -8,6 +8,7 @@ from tests.bench.rig import DELAY_LIMIT_MS
 from tests.bench.targets import DETAILS, LIMITS, NAMES, ROWS
 
 _SECTION = re.compile(r"(<!-- results -->\n).*(<!-- /results -->)", re.DOTALL)
+_NOTABLE_PCT = 15
 
 
 def markdown(results, chart):
@@ -18,6 +19,7 @@ def markdown(results, chart):
         "Delay, and the cost of Redis and of the load": _side_by_side(results, DETAILS),
         "Routes and dialects": _stream_costs(results),
         "Ten times the input": _growth(results),
+        "Steps that other programs disturbed": _disturbed(results),
         "Steps that failed": _failures(results),
     }
     versions = ", ".join(f"{name} {version}" for name, version in results.versions.items())
@@ -46,7 +48,7 @@ def _cell(results, *key):
     if not (values := results.values(*key)):
         return ""
     spread = f" ({number(min(values))} to {number(max(values))})" if len(values) > 1 else ""
-    return f"{'at least ' * results.is_floor(*key)}{number(results.median(*key))}{spread}"
+    return f"{results.qualifier(*key)}{number(results.median(*key))}{spread}"
 
 
 def _verdict(value, bound, more_is_better=False):
@@ -76,13 +78,17 @@ def _ratio(results, row, target):
         return None
     best = (max if row.more_is_better else min)(theirs, key=theirs.get)
     ratio = ours / theirs[best]
-    floor = "at least " * results.is_floor(row.workload, target.subject, row.figure)
+    qualifier = results.qualifier(row.workload, target.subject, row.figure)
+    wanted, result = _verdict(ratio, target.ratio, row.more_is_better)
+    if any(results.qualifier(row.workload, peer, row.figure) for peer in target.peers):
+        qualifier, result = "", "unknown: the generator limited a peer"
     return [
         row.title,
         f"{NAMES[target.subject]} to {NAMES[best]}",
-        f"{floor}{ratio:.2f}",
+        f"{qualifier}{ratio:.2f}",
         "aim" if target.aim else "target",
-        *_verdict(ratio, target.ratio, row.more_is_better),
+        wanted,
+        result,
     ]
 
 
@@ -138,6 +144,15 @@ def _growth(results):
             ]
         )
     return _table(["", "Size", "Time (ms)", "Memory (MB)", "Longest hold-up (ms)", "Result"], rows)
+
+
+def _disturbed(results):
+    rows = [
+        [sample["workload"], sample["subject"], f"{taken}%"]
+        for sample in results.samples
+        if (taken := sample.get("figures", {}).get("others_pct", 0)) > _NOTABLE_PCT
+    ]
+    return _table(["Workload", "Subject", "Share of the relay's core taken, in one repeat"], rows)
 
 
 def _failures(results):

@@ -39,10 +39,13 @@ class Results:
         values = self.values(workload, subject, name)
         return statistics.median(values) if values else None
 
-    def is_floor(self, workload, subject, name):
-        """Whether the figure is a rate that the load generator limited, in most repeats."""
-        is_rate = name in ("streams", "runs_per_s")
-        return is_rate and bool(self.median(workload, subject, "at_least"))
+    def qualifier(self, workload, subject, name):
+        """The words before a figure that the load generator limited in most repeats, or none."""
+        if name in ("streams", "runs_per_s") and self.median(workload, subject, "at_least"):
+            return "at least "
+        if name == "replay_ms" and self.median(workload, subject, "generator_bound"):
+            return "at most "
+        return ""
 
     def failures(self):
         return [sample for sample in self.samples if "error" in sample]

@@ -47,8 +47,7 @@ class Runner:
     def run(self, steps, repeats, seconds):
         """Repeats take turns, so that a slow minute on the machine does not fall on one relay.
 
-        A later repeat of a step is left out
-        if it would not end within `seconds`.
+        A later repeat of a step is left out if it would not end within `seconds`.
         """
         deadline, took = time.monotonic() + seconds, {}
         for step in steps * repeats:

@@ -6,6 +6,7 @@ from tests.bench.rig import DELAY_LIMIT_MS
 
 NAMES = {
     "runwire": "Runwire",
+    "runwire-at-once": "Runwire, no rounds",
     "runwire-redis": "Runwire on Redis",
     "fastapi": "FastAPI",
     "node": "Node",
@@ -45,7 +46,10 @@ _CAPACITY = (
 ROWS = [
     Row("Streams at 50 events/s, p99 under 50 ms", "capacity", "streams", _CAPACITY, True),
     Row("CPU per event, 100 streams at 50/s (µs)", "busy", "cpu_us", _CPU),
+    # Reading in rounds buys CPU with delay, so the two stand side by side.
+    Row("Added delay, 100 streams at 50/s, p99 (ms)", "busy", "p99_ms"),
     Row("CPU per event, 2,000 streams at 1/s (µs)", "idle", "cpu_us", _CPU),
+    Row("Added delay, 2,000 streams at 1/s, p99 (ms)", "idle", "p99_ms"),
     Row(
         "Memory per stream, 2,000 open (kB)",
         "idle",
@@ -80,7 +84,8 @@ DETAILS = [
     Row("Redis's CPU per event, 100 at 50/s (µs)", "busy", "redis_us"),
     Row("Redis's CPU per delivery, 1,000 readers (µs)", "fanout", "redis_us"),
     Row("Added delay, 100 at 50/s, p50 (ms)", "busy", "p50_ms"),
-    Row("Added delay, 100 at 50/s, p99 (ms)", "busy", "p99_ms"),
+    Row("Added delay, 2,000 at 1/s, p50 (ms)", "idle", "p50_ms"),
+    Row("Added delay at capacity, p50 (ms)", "capacity", "p50_ms"),
     Row("Added delay, 1,000 readers, p99 (ms)", "fanout", "p99_ms"),
     Row("Added delay during replays, p99 (ms)", "replay", "live_p99_ms"),
     Row("CPU per run of 20 events (µs)", "starts", "cpu_us"),

@@ -25,11 +25,27 @@ def test_a_cost_is_compared_with_the_cheaper_peer_by_medians():
 
 
 def test_a_capacity_that_the_generator_limited_is_shown_as_a_floor():
-    found = results(
-        "capacity", "streams", {"at_least": True}, runwire=[900], fastapi=[300], node=[200]
-    )
+    found = results("capacity", "streams", {"at_least": True}, runwire=[900])
+    found.samples += results("capacity", "streams", fastapi=[300], node=[200]).samples
     assert "FastAPI | at least 3.00 | target | at least 2 | met" in report.markdown(found, "")
     assert "at least 900" in ElementTree.fromstring(chart.svg(found)).itertext()
+
+
+def test_no_target_is_met_against_a_peer_that_the_generator_limited():
+    found = results("capacity", "streams", runwire=[900], fastapi=[300])
+    found.samples += results("capacity", "streams", {"at_least": True}, node=[200]).samples
+    assert "| 3.00 | target | at least 2 | unknown" in report.markdown(found, "")
+
+
+def test_a_replay_that_the_generator_limited_is_shown_as_a_ceiling():
+    found = results("replay", "replay_ms", {"generator_bound": True}, runwire=[3])
+    assert "| at most 3 |" in report.markdown(found, "")
+
+
+def test_a_step_that_other_programs_disturbed_is_named():
+    text = report.markdown(results("busy", "others_pct", runwire=[2], node=[1, 43]), "")
+    assert "| busy | node | 43% |" in text
+    assert "| busy | runwire |" not in text
 
 
 def test_no_target_is_met_while_one_of_its_peers_has_no_figure():

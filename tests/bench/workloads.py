@@ -174,8 +174,8 @@ _RESUMABLE = ("runwire", "fastapi", "node", "aiohttp")
 _REDIS = ("runwire-redis",)
 WORKLOADS = {
     "capacity": Workload(capacity, (*_RESUMABLE, *_REDIS, "litellm", "nginx")),
-    "busy": Workload(busy, (*_RESUMABLE, *_REDIS, "nginx")),
-    "idle": Workload(idle, (*_RESUMABLE, "nginx"), _REDIS),
+    "busy": Workload(busy, (*_RESUMABLE, "runwire-at-once", *_REDIS, "nginx")),
+    "idle": Workload(idle, (*_RESUMABLE, "runwire-at-once", "nginx"), _REDIS),
     "fanout": Workload(fanout, (*_RESUMABLE, "nchan"), _REDIS),
     "replay": Workload(replay, _RESUMABLE, _REDIS),
     "starts": Workload(starts, (*_RESUMABLE, "nginx"), (*_REDIS, "litellm")),
