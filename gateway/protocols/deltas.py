@@ -9,6 +9,10 @@ _CONTENTS = {
     kind: re.compile(rb'\ndata: \{"type":"%b","content":(".+")\}\n' % tag)
     for kind, tag in ((ev.Text, b"text"), (ev.Thinking, b"thinking"))
 }
+_HEADS = {
+    ev.Text: b'\ndata: {"type":"text","content":',
+    ev.Thinking: b'\ndata: {"type":"thinking","content":',
+}
 
 
 class DeltaEncoder(Encoder):
@@ -21,6 +25,9 @@ class DeltaEncoder(Encoder):
         if self.ongoing is None or b'source":' in frames:
             return None
         kind, frame = self.ongoing
+        if len(numbers) == 1:  # a live stream's usual batch, for which a search costs too much
+            content = frames.partition(_HEADS[kind])[2][:-3]
+            return [(ids + frame) % (numbers[0], content)] if len(content) > 2 else None
         contents = _CONTENTS[kind].findall(frames)
         if len(contents) != len(numbers):
             return None

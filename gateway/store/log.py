@@ -138,7 +138,7 @@ class _View:
         return more
 
     def _encode(self, frames: bytearray, count: int) -> list[bytes]:
-        if self._continued and count > 2:  # it does not pay for fewer
+        if self._continued:
             first = self.tape.number(len(self.tape) + 1)
             if numbered := self._continued(frames, self._pattern, range(first, first + count)):
                 return numbered

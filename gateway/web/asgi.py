@@ -64,6 +64,9 @@ class _Body:
             await breathe(len(self._data))
         return self._data
 
+    def discard(self) -> None:
+        self._data = b""
+
     async def _take(self, data: bytearray, deadline: float) -> bool:
         """Adds the next piece. True if more is to come."""
         message = await self.connection.receive(deadline)
@@ -119,6 +122,10 @@ class Request(TrioRequest):
                 value = found[name] + ("; " if name == "cookie" else ", ") + value
             found[name] = value
         return found
+
+    def discard_body(self) -> None:
+        """Frees a body that has been parsed, so that the upstream's request can take its room."""
+        cast(_Body, self.body).discard()
 
     def some_headers(self, names: Container[str]) -> dict[str, str]:
         return {name: value for name, value in self.fields.items() if name in names}

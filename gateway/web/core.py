@@ -58,6 +58,7 @@ class Core:
         start.request_bytes = request.notes.get("bytes", 0) + len(request.query_string)
         if start.idempotency_key is None:
             start.idempotency_key = request.fields.get("idempotency-key") or None
+        request.discard_body()
         started = await self._starter.start(request.caller, start)
         request.notes["run_id"] = started.info.run_id
         if started.run:
