@@ -1,6 +1,7 @@
 """Streaming through each dialect and route. The size is the number of events in one run."""
 
 import contextlib
+import statistics
 from dataclasses import replace
 from functools import partial
 
@@ -55,6 +56,20 @@ def _cpu_per_event(rig, script):
     return reading.cpu_us_per_event
 
 
+def _in_turns(rig, *scripts):
+    """CPU per event of each, in short turns: from second to second it drifts by up to a half."""
+    batches = [rig.runs(script, held=True) for script in scripts]
+    for batch in batches:
+        batch.start(100)
+    turns = [
+        [rig.sample(batch, 100, 50, 0.2, lead_in=0.05).cpu_us_per_event for batch in batches]
+        for _ in range(6)
+    ]
+    for batch in batches:
+        batch.finish()
+    return [statistics.median(costs) for costs in zip(*turns, strict=True)]
+
+
 def _stream_figures(rig, script):
     def one_run(events):
         return partial(rig.runs(script, events=events).start, 1)
@@ -70,8 +85,9 @@ def dialect(name, generator, rig_for):
 def route(protocol, name, generator, rig_for):
     with _gateway(generator, name, protocol) as relay:
         rig = rig_for(relay)
-        native = _cpu_per_event(rig, DIALECTS[name].native("subject"))
-        return {"native_cpu_us": native, **_stream_figures(rig, _routed(protocol, DIALECTS[name]))}
+        script = _routed(protocol, DIALECTS[name])
+        native, routed = _in_turns(rig, DIALECTS[name].native("subject"), script)
+        return {**_stream_figures(rig, script), "native_cpu_us": native, "cpu_us": routed}
 
 
 def redis_stream(generator, rig_for):
