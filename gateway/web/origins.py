@@ -47,6 +47,9 @@ class Origins:
                 raise _cross_site()
         elif _EMBEDDED.match(headers.get("accept", "")):
             raise _cross_site()
+        elif "Gecko" in headers.get("user-agent", ""):  # every browser's has the word
+            message = "This page hides its Referer, so it may be any site's. Use HTTPS or POST."
+            raise Refusal(403, "cross_site", message)
 
     def allow(self, request: Request, response: Response) -> None:
         if not self._listed:

@@ -32,6 +32,8 @@ def gateway(module_upstream):
         ({"Accept": IMAGE}, 403),
         ({"Accept": PAGE}, 403),
         ({"Accept": "text/css,*/*;q=0.1"}, 403),
+        ({"User-Agent": "Mozilla/5.0 (KHTML, like Gecko)", "Accept": "text/event-stream"}, 403),
+        ({"User-Agent": "Mozilla/5.0 (KHTML, like Gecko)", "Referer": f"{OWN}/"}, 200),
         ({"Referer": f"{OWN}/chat?x=1"}, 200),
         ({"Referer": f"{OWN}/", "Accept": IMAGE}, 200),
         ({"Referer": f"{OWN}/", "Host": "app.test"}, 200),
