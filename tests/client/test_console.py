@@ -254,6 +254,12 @@ def test_it_works_under_a_prefix_on_a_phone_by_keyboard_with_damaged_storage(pag
         expect(page.locator(panel)).to_be_in_viewport(ratio=1)
         assert page.evaluate("document.documentElement.scrollWidth") == 320
 
+    page.evaluate("document.body.style.letterSpacing = '2px'")  # as a wider system font would
+    page.locator("#cut").press("Enter")
+    expect(page.locator("#connection")).to_have_text("reconnecting")
+    expect(page.locator("#cut")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+
 
 def test_a_very_long_answer_is_whole_and_the_page_stays_small(console, upstream):
     huge = "😀" * 9001 + "x" * 100_000
