@@ -122,6 +122,9 @@ class Runs:
             adopted = self._node.make_run(caller, sources, info.relay)
             for driver in adopted.drivers:
                 await driver.guard()
+                async with self._store.open(info.run_id) as log:
+                    if log:
+                        await driver.recall(log.read)
         except Exception:
             await writer.release()
             raise

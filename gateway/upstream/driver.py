@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from gateway import sse
 from gateway.caller import Caller
 from gateway.errors import Fault
-from gateway.events import Complete
+from gateway.events import Complete, Event
 from gateway.protocols.base import Call, Input, Relay
 from gateway.templates import PART, expand
 from gateway.upstream import client
@@ -22,6 +22,8 @@ from gateway.upstream.reading import Emit, Reading
 
 #: Excludes other holders of the same name, on every node.
 Lock = Callable[[str], AbstractAsyncContextManager[None]]
+#: Gives a run's events so far to a function, in batches.
+Logged = Callable[[Callable[[list[Event]], None]], Awaitable[None]]
 
 # Pauses before each try to re-join: about half a minute in all, which outlasts a restart.
 _PAUSES = (0, 0.1, 0.2, 0.4, 0.8, 1.5, 3, 5, 5, 5, 5, 5)
@@ -47,7 +49,7 @@ class Source(Struct, kw_only=True):
 
 
 class Driver:
-    """Lives in this order: `__init__`, `guard`, `stream`, and perhaps `cancel`."""
+    """Lives in this order: `__init__`, `guard`, `recall` if adopted, `stream`, perhaps `cancel`."""
 
     #: Given by the run before `stream` is called.
     emit: Emit
@@ -109,6 +111,9 @@ class Driver:
         """Runs before the run exists, and raises Refusal for a request that must not start."""
         if not self.handle:
             self.prepare(self.backend.with_defaults(self.source.input))
+
+    async def recall(self, logged: Logged) -> None:
+        """For a driver that needs more than its handle to tell a replay from what is new."""
 
     def prepare(self, input: Input) -> None:
         settings = self.backend.settings

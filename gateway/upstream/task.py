@@ -1,18 +1,18 @@
 """The driver of `task` upstreams, which can re-join by `attach_url` and stop by `cancel_url`."""
 
-import zlib
 from collections import Counter
 
 import trio
 
 from gateway import sse
 from gateway.errors import Fault
-from gateway.events import Complete, Progress
+from gateway.events import Complete, Custom, Event, Progress
 from gateway.protocols.base import Call, Input
-from gateway.protocols.jsontext import as_text, loads_or_text
+from gateway.protocols.jsontext import as_text, dumps, loads_or_text
 from gateway.protocols.task import progress_of
 from gateway.templates import PART, expand
 from gateway.upstream.backend import Reply
+from gateway.upstream.driver import Logged
 from gateway.upstream.grace import with_grace
 from gateway.upstream.reading import Reading
 from gateway.upstream.scoping import ScopingDriver
@@ -20,11 +20,10 @@ from gateway.upstream.scoping import ScopingDriver
 _IDS = ("run_id", "thread_id")
 # How long a stop waits for the `meta` without which `cancel_url` cannot be called.
 _META_GRACE = 2
-_MOST_TIED_NODES = 64
 
 
 class TaskDriver(ScopingDriver):
-    """Its handle: the upstream's `ids`, the URL `params`, and the furthest `step` reported."""
+    """Its handle: the upstream's `ids` and the URL `params`."""
 
     # A task's `thread_id` is the backend's own, which it tells in `meta`.
     id_names = tuple(name for name in ScopingDriver.id_names if name != "threadid")
@@ -39,9 +38,18 @@ class TaskDriver(ScopingDriver):
         #: How often each frame has been admitted, and how often the present attach may replay it.
         self._seen: Counter[int] = Counter()
         self._replayable: Counter[int] = Counter()
+        self._furthest = -1
         self._rejoined = False
         self._until_named = trio.CancelScope()
         await super().guard()
+
+    async def recall(self, logged: Logged) -> None:
+        def note(events: list[Event]) -> None:
+            for event in events:
+                if isinstance(event, Progress | Custom):
+                    self._note(event, _mark(event))
+
+        await logged(note)
 
     def prepare(self, input: Input) -> None:
         super().prepare(input)
@@ -120,15 +128,22 @@ class TaskDriver(ScopingDriver):
         self.answered.set()
         if not self.handle:
             return True
-        step = progress_of(loads_or_text(frame.data)) if frame.event == "progress" else None
-        mark = hash((step.node, step.completed) if step else (frame.event, frame.data))
-        if step and not self._advance(step) and self._rejoined:
+        body = loads_or_text(frame.data)
+        step = progress_of(body) if frame.event == "progress" else None
+        event = step or Custom(frame.event, body)
+        mark = _mark(event)
+        if step and self._rejoined and (step.completed < self._furthest or mark in self._seen):
             return False
         if self._replayable[mark]:
             self._replayable[mark] -= 1
             return False
-        self._seen[mark] += 1
+        self._note(event, mark)
         return True
+
+    def _note(self, event: Progress | Custom, mark: int) -> None:
+        self._seen[mark] += 1
+        if isinstance(event, Progress):
+            self._furthest = max(self._furthest, event.completed)
 
     def _note_ids(self, meta: object) -> None:
         if isinstance(meta, dict):
@@ -138,12 +153,9 @@ class TaskDriver(ScopingDriver):
         if self._can_stop:
             self._until_named.shield = False
 
-    def _advance(self, step: Progress) -> bool:
-        """False for a step that is not new. This much is known to a node that adopts the run."""
-        count, nodes = self.handle.get("step", (-1, []))
-        node = zlib.crc32(step.node.encode(errors="replace"))  # the handle holds no content
-        if step.completed < count or (step.completed == count and node in nodes):
-            return False
-        tied = nodes[-_MOST_TIED_NODES:] if step.completed == count else []
-        self.handle["step"] = [step.completed, [*tied, node]]
-        return True
+
+def _mark(event: Progress | Custom) -> int:
+    """The same for a frame and for the event that the log has of it."""
+    if isinstance(event, Progress):
+        return hash((event.node, event.completed))
+    return hash((event.name, dumps(event.data)))

@@ -5,6 +5,8 @@ import threading
 from tests.support import Nginx
 
 ANN = {"X-User": "ann"}
+#: One comes before each step of a task. The last is new, though it equals the first.
+NOTES = [{"text": "é", "share": 0.5}, "plain", {"text": "é", "share": 0.5}]
 
 
 def settings(redis, upstream, lease=10, **server):
@@ -43,7 +45,7 @@ def gated_chat(upstream):
 
 
 def gated_task(upstream):
-    """Sends steps 1 and 2, then 3 and the result. An attach replays from the start."""
+    """Sends steps 1 and 2, then 3 and the result, with NOTES. An attach replays from the start."""
     gate = threading.Event()
 
     def task(call):
@@ -51,6 +53,7 @@ def gated_task(upstream):
         for step in (1, 2, 3):
             if step == 3:
                 call.wait(gate)
+            call.event(NOTES[step - 1], "note")
             call.event({"node": f"step{step}", "completed": step, "total": 3}, "progress")
         call.event({"answer": 42}, "result")
 

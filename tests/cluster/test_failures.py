@@ -2,7 +2,15 @@
 
 import pytest
 
-from tests.cluster.nodes import ANN, gated_chat, gated_task, second_step, settings, third_text
+from tests.cluster.nodes import (
+    ANN,
+    NOTES,
+    gated_chat,
+    gated_task,
+    second_step,
+    settings,
+    third_text,
+)
 from tests.store.servers import command
 from tests.support import Gateway, RedisServer, events_of, numbered_text, text_of, wait_until
 
@@ -114,6 +122,7 @@ def test_after_a_kill_tasks_are_adopted_and_the_rest_end_with_node_lost(
     there.headers["Cookie"] = "session=newest"
     frames = resume(there, task)
     assert (steps(frames), ending(frames)) == ([1, 2, 3], ("completed", None))
+    assert [event["data"] for event in events_of(frames, "custom")] == NOTES
     assert upstream.calls_to("*/stream")[-1].headers["Cookie"] == "session=newest"
     assert len(upstream.calls_to("/task")) == 2
 
