@@ -72,12 +72,16 @@ def _install_guards(app: QuartTrio, gate: Gate, origins: Origins, guarded: set[s
                 raise MethodNotAllowed(["GET"])
             origins.check(request)
             request.caller = await gate.caller(request)
+        elif request.path == "/client.js":
+            await gate.greet(request)
 
     @app.after_request
     async def finish(response: Response) -> Response:
         request = current_request()
         if request.cookie:
             response.headers.add("Set-Cookie", request.cookie)
+            if "Cache-Control" in response.headers:  # a shared cache would hand the cookie on
+                response.cache_control.private = True
         origins.allow(request, response)
         return response
 

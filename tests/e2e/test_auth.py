@@ -116,6 +116,17 @@ def test_anonymous_owners_are_told_apart_by_an_http_only_cookie(settings, upstre
         assert not any(value in gateway.output for value in first.cookies.values())
 
 
+def test_the_browser_client_brings_the_cookie_that_first_requests_share(settings):
+    with Gateway(settings | {"auth": {"mode": "anonymous"}}) as gateway:
+        browser = gateway.new_client()
+        embedded = browser.get("/client.js", headers={"Sec-Fetch-Site": "cross-site"})
+        assert "set-cookie" not in embedded.headers
+        script = browser.get("/client.js")
+        assert "runwire_id" in script.cookies and "private" in script.headers["cache-control"]
+        for path in ("/v1/runs", "/client.js"):
+            assert "set-cookie" not in browser.get(path).raise_for_status().headers
+
+
 def test_a_listed_origin_passes_the_preflight_and_can_read_streams_and_errors(local, upstream):
     asked = "content-type, last-event-id, idempotency-key"
     headers = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": asked}

@@ -26,6 +26,11 @@ class Gate:
         headers = request.some_headers(self._passed)
         return Caller(owner, None if local else quota, headers, request.notes["request_id"], local)
 
+    async def greet(self, request: Request) -> None:
+        """Names a new browser early. Its first requests may go side by side, each to be named."""
+        if self._mode == "anonymous" and request.fields.get("sec-fetch-site") != "cross-site":
+            await self._identify(request)
+
     def _choose(self, config: Config, http: Client) -> Identify:
         match config.auth.mode:
             case "local":
