@@ -67,12 +67,26 @@ class ResponsesDriver(Driver):
     """The provider issues these ids, so they cannot be scoped, and it knows only one account."""
 
     def prepare(self, input: Input) -> None:
-        for name in ("conversation", "previous_response_id"):
-            if self.guarded and input.get(name):
-                raise Refusal(
-                    403,
-                    "forbidden",
-                    f"`{name}` could name another user's conversation. Send the history in "
-                    "`input`, or set upstream_authorizes if the backend checks its owner.",
-                )
+        if self.guarded and (name := _stored_part(input)):
+            raise Refusal(
+                403,
+                "forbidden",
+                f"`{name}` could name another user's conversation. Send the history in "
+                "`input`, or set upstream_authorizes if the backend checks its owner.",
+            )
         super().prepare(input)
+
+
+def _stored_part(input: Input) -> str | None:
+    items = input.get("input")
+    if isinstance(items, list) and any(map(_is_reference, items)):
+        return "item_reference"
+    return next((n for n in ("conversation", "previous_response_id") if input.get(n)), None)
+
+
+def _is_reference(item: Any) -> bool:
+    """A reference may leave its type out, as a message may."""
+    if not isinstance(item, dict):
+        return False
+    kind = item.get("type")
+    return kind == "item_reference" or (kind is None and "id" in item and "content" not in item)

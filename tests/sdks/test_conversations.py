@@ -95,8 +95,16 @@ def test_a_backend_that_authorizes_gets_ids_unchanged(users, upstream):
     assert stage.calls[0].json["threadId"] == "t"
 
 
-@pytest.mark.parametrize("field", ["conversation", "previous_response_id"])
-def test_a_providers_stored_conversation_is_refused(field, users, upstream):
-    response = users[0].submit("openai-responses", {"input": "hi", field: "x"})
+@pytest.mark.parametrize(
+    ("field", "body"),
+    [
+        ("conversation", {"conversation": "x"}),
+        ("previous_response_id", {"previous_response_id": "x"}),
+        ("item_reference", {"input": [{"type": "item_reference", "id": "msg_1"}]}),
+        ("item_reference", {"input": [{"role": "user", "content": "hi"}, {"id": "msg_1"}]}),
+    ],
+)
+def test_a_providers_stored_conversation_is_refused(field, body, users, upstream):
+    response = users[0].submit("openai-responses", {"input": "hi"} | body)
     assert (response.status_code, upstream.calls) == (403, [])
     assert field in response.json()["message"]
