@@ -1,6 +1,8 @@
 /* The checker: each reader must see its own stream's events once and in order, then the end. */
 #include "load.h"
 
+#include <endian.h>
+
 enum { FAULTS_DESCRIBED = 3 };
 
 Faults faults;
@@ -10,11 +12,19 @@ bool in_window(int64_t time) {
     return window.opened && time >= window.opened && (!window.closed || time < window.closed);
 }
 
-static int64_t field(const char *at, int digits) {
-    int64_t value = 0;
-    while (digits--) value = value * 16 + hex_digit(*at++);
-    return value;
+/* Eight hex digits at once, or the checker would be slower than the replays that it times. */
+static uint64_t eight_digits(const char *at) {
+    uint64_t word;
+    memcpy(&word, at, sizeof word);
+    word = be64toh(word);
+    word = (word & 0x0f0f0f0f0f0f0f0f) + (word >> 6 & 0x0101010101010101) * 9;
+    word = (word | word >> 4) & 0x00ff00ff00ff00ff;
+    word = (word | word >> 8) & 0x0000ffff0000ffff;
+    return (word | word >> 16) & 0xffffffff;
 }
+
+/* A field of fewer than eight digits, with more of its stamp behind it. */
+static int64_t field(const char *at, int digits) { return eight_digits(at) >> 4 * (8 - digits); }
 
 /* Skipped events count as lost until they turn up late. */
 static void check_order(Reader *reader, int64_t number) {
@@ -46,7 +56,8 @@ static void check_stamp(Reader *reader, const char *stamp) {
         return;
     }
     check_order(reader, field(stamp + STREAM_DIGITS, NUMBER_DIGITS));
-    int64_t sent = field(stamp + STREAM_DIGITS + NUMBER_DIGITS, TIME_DIGITS);
+    const char *time = stamp + STREAM_DIGITS + NUMBER_DIGITS;
+    int64_t sent = field(time, TIME_DIGITS - 8) << 32 | eight_digits(time + TIME_DIGITS - 8);
     if (sent) time_event(sent);
 }
 
@@ -67,6 +78,11 @@ void check_body(Reader *reader, const char *data, size_t len) {
         if (!reader->in_stamp) {
             if (!(data = memchr(data, '^', end - data))) return;
             data++;
+        }
+        if (!reader->in_stamp && end - data >= STAMP_DIGITS) {
+            check_stamp(reader, data);
+            data += STAMP_DIGITS;
+            continue;
         }
         /* A read or an HTTP chunk may end inside a stamp. */
         size_t wanted = STAMP_DIGITS - reader->stamp_len, left = end - data;
