@@ -83,7 +83,7 @@ class Connection:
         self.settings = settings
         self.busy = False
         self._sock = sock
-        self._unsent: list[bytes] = []
+        self._unsent: list[bytes | bytearray] = []
         self._inbox: list[dict[str, Any]] = []
         self._request: tuple[Any, Any] | None = None
         self._closing = False
@@ -169,9 +169,9 @@ class Connection:
             raise ValueError("a header holds a line break")
         self._head = lines.encode()
 
-    def write(self, data: bytes) -> None:
+    def write(self, *pieces: bytes | bytearray) -> None:
         """Adds to what the next `flush` sends."""
-        self._unsent.append(data)
+        self._unsent += pieces
 
     def offer(self, data: bytes) -> bool:
         """Writes without waiting. After False, nothing more may be written until `flush`."""
@@ -186,10 +186,16 @@ class Connection:
 
     async def flush(self) -> None:
         """Sends what was written. Raises TimeoutError after `send_timeout` without progress."""
-        if self._unsent:
-            data = b"".join(self._unsent)
-            self._unsent.clear()
-            await sockets.send_all(self._sock, data, self.settings.send_timeout)
+        if pieces := self._unsent:
+            self._unsent = []
+            try:
+                sent = self._sock.sendmsg(pieces)  # a replay's slices are not copied to be joined
+            except OSError:
+                sent = 0
+            if sent < sum(map(len, pieces)):
+                rest = memoryview(b"".join(pieces))[sent:]
+                del pieces
+                await sockets.send_all(self._sock, rest, self.settings.send_timeout)
 
     def reset(self) -> None:
         """Has the close discard what is unsent and tell the client that it was no clean one."""

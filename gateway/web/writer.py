@@ -49,7 +49,7 @@ class StreamWriter:
                 if data := data or (HEARTBEAT if self._beat else b""):
                     self._beat, self.silence = False, 0
                     if self._direct:
-                        connection.write(_CHUNK % (len(data), data))
+                        connection.write(b"%x\r\n" % len(data), data, b"\r\n")
                     else:
                         await self._send(body_message(data))
                     if connection.unflushed > _TURN_BYTES:
