@@ -5,6 +5,7 @@ import ssl
 from collections import deque
 from contextlib import suppress
 from functools import partial
+from typing import cast
 
 import httpx
 import trio
@@ -30,7 +31,7 @@ class Transport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         url = request.url
         origin = url.raw_scheme, url.raw_host, url.port or (443 if url.scheme == "https" else 80)
-        head, body = _head(request), await request.aread()
+        head, body = _head(request), b"".join(cast(httpx.ByteStream, request.stream))
         parts = [head, body] if len(body) > LARGE else [head + body]
         sock = self._reuse(origin) or await self._connect(origin, request)
         exchange = Exchange(

@@ -7,16 +7,17 @@ may wait for long does so under `until_disconnect`.
 import time
 from collections.abc import AsyncIterator, Container, Generator
 from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
 from email.utils import formatdate
 from functools import cached_property, lru_cache
 from typing import Any, cast
 
-import quart
 import trio
 from quart.wrappers.response import DataBody
 from quart_trio import QuartTrio
 from quart_trio.asgi import TrioASGIHTTPConnection
 from quart_trio.wrappers import TrioRequest, TrioResponse
+from werkzeug.datastructures import Headers
 
 from gateway.caller import Caller
 from gateway.config.settings import Limits
@@ -45,8 +46,7 @@ class _Body:
     connection: Connection
     traffic: Traffic
 
-    def __init__(self, length: int | None, _limit: int | None) -> None:
-        self._length = length or 0
+    def __init__(self, *_: object) -> None:
         self._data: bytes | None = None
 
     def __await__(self) -> Generator[Any, None, bytes]:
@@ -54,7 +54,7 @@ class _Body:
 
     async def _read(self) -> bytes:
         if self._data is None:
-            self._check(self._length)
+            self._check(int(current_request().fields.get("content-length", 0)))
             data = bytearray()
             deadline = trio.current_time() + self.connection.settings.body_timeout
             if await self._take(data, deadline):
@@ -101,6 +101,7 @@ class _Body:
 
 class Request(TrioRequest):
     body_class = cast(Any, _Body)
+    content_length = cast(Any, None)  # Quart reads it for the body, which looks for itself
     connection: Connection
     #: Left when the response is over, however that comes about.
     held: AsyncExitStack
@@ -112,9 +113,20 @@ class Request(TrioRequest):
     #: A Set-Cookie value that the response is to carry.
     cookie: str | None = None
 
+    def __init__(self, scope: Any) -> None:
+        line = scope["method"], scope["scheme"], scope["path"], scope["query_string"]
+        none: Any = {}
+        super().__init__(*line, none, "", scope["http_version"], scope, send_push_promise=none)
+        del self.headers
+
+    @cached_property
+    def headers(self) -> Headers:  # type: ignore[override]
+        """Made only when asked for, as by `cookies`. Most requests get by with `fields`."""
+        return Headers(self.fields)
+
     @cached_property
     def fields(self) -> dict[str, str]:
-        """The headers by lower-case name, with repeated ones joined. Quicker than `headers`."""
+        """The headers by lower-case name, with repeated ones joined."""
         found: dict[str, str] = {}
         for raw_name, raw_value in self.scope["headers"]:
             name, value = raw_name.decode(), raw_value.decode("latin-1")
@@ -136,8 +148,9 @@ class Request(TrioRequest):
         return [name] if (name := self.blueprint) else []
 
 
-def current_request() -> Request:
-    return cast(Request, cast(Any, quart.request)._get_current_object())
+_current: ContextVar[Request] = ContextVar("request")
+#: `quart.request` with its type, and without the proxy that a start would cross a dozen times.
+current_request = _current.get
 
 
 class FeedResponse(TrioResponse):
@@ -205,7 +218,7 @@ class _Handler(TrioASGIHTTPConnection):
     async def _respond(
         self, send: Send, connection: Connection, held: AsyncExitStack, notes: dict[str, Any]
     ) -> Any:
-        request = cast(Request, self._create_request_from_scope(send))
+        request = Request(self.scope)
         request.connection, request.held, request.notes = connection, held, notes
         request.reply_headers = extra = {
             "Date": _date(int(time.time())),
@@ -213,7 +226,11 @@ class _Handler(TrioASGIHTTPConnection):
         }
         body = cast(_Body, request.body)
         body.connection, body.traffic = connection, self.app.extensions["traffic"]
-        response = await self.app.handle_request(request)
+        token = _current.set(request)
+        try:
+            response = await self.app.handle_request(request)
+        finally:
+            _current.reset(token)
         headers = [(name.lower().encode(), value.encode()) for name, value in response.headers]
         if not connection.request_read:
             headers.append((b"connection", b"close"))
@@ -257,7 +274,5 @@ class _Handler(TrioASGIHTTPConnection):
 def adapt(app: QuartTrio, traffic: Traffic) -> QuartTrio:
     """Makes `app` fit to be served by `Server`."""
     app.asgi_http_class = _Handler
-    app.request_class = Request
-    app.config["BODY_TIMEOUT"] = None
     app.extensions["traffic"] = traffic
     return app

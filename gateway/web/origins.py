@@ -56,13 +56,13 @@ class Origins:
             return
         headers = response.headers
         headers.add("Vary", "Origin")
-        if (origin := request.headers.get("Origin")) not in self._listed:
+        if (origin := request.fields.get("origin")) not in self._listed:
             return
         headers["Access-Control-Allow-Origin"] = origin
         headers["Access-Control-Allow-Credentials"] = "true"
         headers["Access-Control-Expose-Headers"] = _EXPOSED
         if request.method == "OPTIONS":
-            asked = request.headers.get("Access-Control-Request-Headers", "")
+            asked = request.fields.get("access-control-request-headers", "")
             headers["Access-Control-Allow-Headers"] = asked
             headers["Access-Control-Allow-Methods"] = "GET, POST, PUT, PATCH, DELETE"
             headers["Access-Control-Max-Age"] = "600"

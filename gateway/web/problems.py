@@ -60,11 +60,11 @@ async def _respond(error: Exception) -> Response:
 
 def _from_event_source() -> bool:
     request = current_request()
-    headers = request.headers
+    headers = request.fields
     return (
         request.method == "GET"
-        and headers.get("Accept") == "text/event-stream"
-        and headers.get("Cache-Control") == "no-cache"
+        and headers.get("accept") == "text/event-stream"
+        and headers.get("cache-control") == "no-cache"
     )
 
 

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any
 
 from quart import Blueprint, Response
+from quart.sessions import NullSession, SessionInterface
 from quart_trio import QuartTrio
 from werkzeug.exceptions import MethodNotAllowed
 from werkzeug.routing import MapAdapter
@@ -25,8 +26,17 @@ from gateway.web.routes import ROUTES
 _REQUEST_ID = re.compile(r"[\w.:/=+-]{1,128}", re.ASCII)
 
 
+class _NoSessions(SessionInterface):
+    _none = NullSession()
+
+    async def open_session(self, app: Any, request: Any) -> NullSession:
+        return self._none
+
+
 class _Site(QuartTrio):
-    """Without two things that Quart would do on every request."""
+    """Without some things that Quart would do on every request."""
+
+    session_interface: Any = _NoSessions()
 
     def ensure_async(self, func: Any) -> Any:
         return func  # every view and hook here is a coroutine function

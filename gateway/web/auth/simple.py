@@ -16,12 +16,12 @@ from gateway.web.auth.base import unauthorized
 COOKIE = "runwire_id"
 _TOKEN = re.compile("[0-9a-f]{32}")
 _FORWARDED = (
-    "Forwarded",
-    "X-Forwarded-For",
-    "X-Forwarded-Host",
-    "X-Forwarded-Proto",
-    "X-Real-Ip",
-    "Via",
+    "forwarded",
+    "x-forwarded-for",
+    "x-forwarded-host",
+    "x-forwarded-proto",
+    "x-real-ip",
+    "via",
 )
 
 
@@ -41,7 +41,7 @@ class Proxies:
     def client(self, request: Request) -> str:
         """The nearest address that is not a trusted proxy's. Farther ones can be made up."""
         address = peer(request)
-        hops = ",".join(request.headers.getlist("X-Forwarded-For")).split(",")
+        hops = request.fields.get("x-forwarded-for", "").split(",")
         while hops and hops[-1].strip() and self.trusts(address):
             address = hops.pop().strip()[:64]
         return address
@@ -53,10 +53,10 @@ def peer(request: Request) -> str:
 
 async def local(request: Request) -> str:
     try:
-        host = urlsplit("//" + (request.headers.get("Host") or "localhost")).hostname or ""
+        host = urlsplit("//" + (request.fields.get("host") or "localhost")).hostname or ""
     except ValueError:
         host = ""
-    if not is_loopback(host) or any(name in request.headers for name in _FORWARDED):
+    if not is_loopback(host) or any(name in request.fields for name in _FORWARDED):
         raise Refusal(
             403,
             "local_only",
@@ -71,9 +71,9 @@ async def anonymous(request: Request) -> str:
     if not _TOKEN.fullmatch(token):
         token = secrets.token_hex(16)
         request.cookie = f"{COOKIE}={token}; Path=/; Max-Age=31536000; HttpOnly"
-        if request.headers.get("X-Forwarded-Proto") != "https":
+        if request.fields.get("x-forwarded-proto") != "https":
             request.cookie += "; SameSite=Lax"
-        elif request.headers.get("Sec-Fetch-Site") == "cross-site":  # from a listed origin
+        elif request.fields.get("sec-fetch-site") == "cross-site":  # from a listed origin
             request.cookie += "; SameSite=None; Secure; Partitioned"
         else:
             request.cookie += "; SameSite=Lax; Secure"
@@ -84,12 +84,13 @@ async def anonymous(request: Request) -> str:
 class Header:
     def __init__(self, settings: Auth, proxies: Proxies) -> None:
         self._name = settings.header
+        self._raw_name = settings.header.lower().encode()
         self._proxies = proxies
 
     async def __call__(self, request: Request) -> str:
         if not self._proxies.trusts(peer(request)):
             raise unauthorized("The request did not come through one of auth.trusted_proxies.")
-        values = request.headers.getlist(self._name)
+        values = [value for name, value in request.scope["headers"] if name == self._raw_name]
         if len(values) != 1 or not 0 < len(values[0]) <= 1024:
             raise unauthorized(f"The proxy must name the user in one {self._name} header.")
-        return values[0]
+        return values[0].decode("latin-1")

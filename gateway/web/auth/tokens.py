@@ -32,7 +32,7 @@ class Tokens:
         self._verified = Remembered()
 
     async def __call__(self, request: Request) -> str:
-        scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+        scheme, _, token = request.fields.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":
             token = request.cookies.get(name, "") if (name := self._settings.cookie) else ""
         if not (token := token.strip()):
