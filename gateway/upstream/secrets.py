@@ -10,11 +10,14 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 _CREDENTIAL = re.compile(
-    r"auth|cookie|key|token|secret|passw|sess|sid\b|jwt|credential|signature|[cx]srf", re.IGNORECASE
+    r"auth(?!or(?!i[sz]))|cookie|key(?!board|word)|token|secret|passw|sess|sid\b|jwt|credential"
+    r"|signature|[cx]srf",
+    re.IGNORECASE,
 )
 # What a login proxy says about the user, as in X-Auth-Request-Email.
 _IDENTITY = re.compile(r"-(user(-?id)?|e?mail|(user)?name|groups?|roles?)$", re.IGNORECASE)
-_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+# Ids, slugs and paths are shorter than a random token, or in one case.
+_RANDOM = re.compile(r"(?!/|%2F|http)(?=.*[a-z])(?=.*[A-Z])(?=.*\d)\S{32,}")
 # Every frame is searched for each, and a caller chooses how many cookies it sends.
 _MOST = 128
 
@@ -46,23 +49,24 @@ def _in_header(value: str) -> Iterator[str]:
 
 
 def _in_cookies(header: str) -> Iterator[str]:
-    for pair in map(str.strip, header.split(";")):
+    """Most cookies are preferences and ids, which answers hold too."""
+    pairs = [pair.strip() for pair in header.split(";")]
+    if len(header) >= 12 and (len(pairs) > 1 or _is_token(header.partition("=")[2])):
+        yield header
+    for pair in pairs:
         name, _, value = pair.partition("=")
-        value = value.strip('"')
-        # Under another name, a UUID is more likely a project's or a thread's id.
-        random = _has_digit(value) and not _UUID.fullmatch(value)
-        if len(value) >= 16 and "@" not in value and (random or _CREDENTIAL.search(name)):
-            yield value
-        elif len(pair) >= 12:
+        value, named = value.strip('"'), _CREDENTIAL.search(name)
+        if len(value) >= 16 and _is_token(value) and "@" not in value:
+            if named or _RANDOM.fullmatch(value):
+                yield value
+        elif named and len(pair) >= 12:
             yield pair
 
 
 def _is_token(text: str) -> bool:
-    return len(text) >= 12 or (len(text) >= 8 and _has_digit(text))
-
-
-def _has_digit(text: str) -> bool:
-    return any(map(str.isdigit, text))
+    if text.isdigit():  # a time or a row's id, which JSON holds outside any string
+        return len(text) > 20
+    return len(text) >= 12 or (len(text) >= 8 and any(map(str.isdigit, text)))
 
 
 def _spellings(secret: str) -> Iterator[str]:

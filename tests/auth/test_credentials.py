@@ -14,6 +14,7 @@ from tests.routes.backends import ChatBackend, TaskBackend, progress, task_upstr
 from tests.support import Gateway, wait_until
 
 API_KEY, URL_KEY, SESSION = "sk-configured-12345", "in-the-url-12345", "s%3Asession/value.12345"
+ROW = "665f1c2ab9e4d3a7c8e01f42"
 
 
 @pytest.fixture(scope="module")
@@ -162,6 +163,17 @@ def test_credentials_that_a_backend_echoes_reach_no_event_log_or_store(
         ("cookie", 'session="s%3Aabc.def/12345"', "s:abc.def\\/12345", False),
         ("cookie", f"project={uuid.UUID(int=1)}", str(uuid.UUID(int=1)), True),
         ("cookie", f"sessionid={uuid.UUID(int=1)}", str(uuid.UUID(int=1)), False),
+        ("cookie", f"project={ROW}; model=claude-sonnet-4-5", f"/?project={ROW}", True),
+        ("cookie", f"project={ROW}; model=claude-sonnet-4-5", "claude-sonnet-4-5", True),
+        ("cookie", "theme=system; sidebar=true", "set theme=system or sidebar=true", True),
+        ("cookie", "theme=system", "set theme=system", True),
+        ("cookie", "author=christopher-lee-jr", "by christopher-lee-jr", True),
+        ("cookie", f"back=/Projects/{ROW}/edit", f"/Projects/{ROW}/edit", True),
+        ("cookie", "last_session=1745678901234567890", '{"id":1745678901234567890}', True),
+        ("x-session-start", "1735833600", '{"created":1735833600}', True),
+        ("cookie", f"a=b; app={ROW}", f'{{"cookie":"a=b; app={ROW}"}}', False),
+        ("cookie", f"app={ROW}", f'{{"cookie":"app={ROW}"}}', False),
+        ("cookie", f"a=b; app=eyJhbGciOi.{ROW}", f'{{"app":"eyJhbGciOi.{ROW}"}}', False),
     ],
 )
 def test_credentials_are_told_from_ordinary_words(name, value, text, kept):
