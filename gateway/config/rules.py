@@ -24,6 +24,7 @@ _BARE_VARIABLE = re.compile(r"(^|[ =/])(\$[A-Z_]{2}[A-Z0-9_]*|%[A-Z]+_[A-Z0-9_]+
 # How other programs write a part of a URL, and near misses of a task's two ids.
 _FOREIGN_PART = re.compile(r"[<>]|/:[A-Za-z_]+(/|$)")
 _NEAR_ID = re.compile(r"\{(?!run_id\}|thread_id\})(?i:(run|thread)_?id|id)\}")
+_NEAR_CONVERSATION = re.compile(r"\{(?!conversationId\})(?i:conversation_?id)\}")
 _OUR_HEADERS = ("content-length", "transfer-encoding", "connection", "accept-encoding")
 _OUR_PATHS = re.compile(
     r"/(v1/(runs|channels|upstreams)|healthz|readyz|metrics|console|client\.js|openapi\.json)(/.*)?"
@@ -132,6 +133,8 @@ def _check_upstream(name: str, upstream: Upstream) -> Iterator[str]:
         yield from _url(f"{path}.{key}", url)
         if upstream.dialect == "task" and key != "url" and _NEAR_ID.search(url or ""):
             yield f"{path}.{key}: a task's ids are written {{run_id}} and {{thread_id}}"
+    if upstream.dialect == "chat" and _NEAR_CONVERSATION.search(upstream.cancel_url or ""):
+        yield f"{path}.cancel_url: a conversation's id is written {{conversationId}}"
     if upstream.proxy is not None and not _parse_url(upstream.proxy):
         yield f'{path}.proxy: must be an HTTP proxy\'s URL, such as "http://127.0.0.1:3128"'
     if upstream.ca_file is not None:

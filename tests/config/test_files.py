@@ -111,6 +111,12 @@ MISTYPED = [
     (IDLE, 'ca_file = "nowhere.pem"', "upstreams.chat.ca_file", "readable"),
     (IDLE, 'proxy = "http://u:SECRET@p:port"', "upstreams.chat.proxy", "proxy's URL"),
     (ROUTE, TASK + 'attach_url = "http://t/{runId}"', "upstreams.t.attach_url", "{run_id}"),
+    (
+        ROUTE,
+        TASK.replace('"task"', '"chat"') + 'cancel_url = "http://t/{conversation_id}"',
+        "upstreams.t.cancel_url",
+        "{conversationId}",
+    ),
     ("[[routes]]", "[routes]", "routes", "[[routes]]"),
     (ROUTE, ROUTE * 2, "routes[1].path", "another route"),
     ('"/api/chat"', '"api/chat"', "routes[0].path", '"/api/chat"'),

@@ -41,6 +41,10 @@ class Tokens:
             return owner
         try:
             claims = await self._verify(token)
+        except jwt.InvalidAudienceError:
+            raise unauthorized("The token's `aud` does not match auth.audience.") from None
+        except jwt.InvalidIssuerError:
+            raise unauthorized("The token's `iss` does not match auth.issuer.") from None
         except jwt.PyJWTError as error:
             cause = type(error).__name__.removesuffix("Error")
             raise unauthorized(f"The token is not valid ({cause}). Log in again.") from None
