@@ -1,5 +1,7 @@
 """The typewriter chat protocol: `data: {"type": ...}` frames, then `[DONE]`."""
 
+import re
+from collections.abc import Callable
 from typing import Any
 
 from gateway import events as ev
@@ -14,6 +16,35 @@ from gateway.protocols.task import progress_of
 
 _ENDS = ("complete", "done")
 _CONTENT = (ev.Text, ev.Thinking, ev.ToolStart, ev.ToolArgs, ev.ToolEnd, ev.Result)
+_PING = re.compile(rb"\s*(|ping|keep[-_ ]?alive|heartbeat)\s*", re.IGNORECASE)
+_OPENS = re.compile(rb"data: ?(\{\s*\"|\[DONE\])")
+
+
+class ChatParser(sse.ErrorFieldParser):
+    """This protocol's clients read line by line, so its backends may leave the blank lines out.
+
+    That shows when one object follows another in a frame. A named frame may hold any text.
+    """
+
+    _unspaced = _closed = _named = False
+
+    def _frames(self, lines: list[bytes]) -> list[sse.Frame]:
+        spaced = []
+        for line in lines:
+            if not line:
+                self._closed = self._named = False
+            elif line[:6] == b"event:":
+                self._named = True
+            elif line[:5] == b"data:" and not self._named:
+                if self._closed and _OPENS.match(line):
+                    self._unspaced = True
+                    spaced.append(b"")
+                self._closed = line.rstrip()[-1:] == b"}"
+                if self._unspaced:
+                    spaced += line, b""
+                    continue
+            spaced.append(line)
+        return super()._frames(spaced)
 
 
 def _read(frame: sse.Frame) -> tuple[str, dict[str, Any]]:
@@ -64,17 +95,22 @@ def _event(kind: str, body: dict[str, Any]) -> ev.Event:
 
 
 class ChatDecoder(Decoder):
+    """Reads on after `complete`, as its clients do: recommendations may follow the answer."""
+
     def __init__(self) -> None:
+        self.on_complete: Callable[[], None] = lambda: None
+        self._whole = False
         self._error: ev.Error | None = None
         self._status: Any = None
 
     def feed(self, frame: sse.Frame, out: list[ev.Event]) -> None:
-        if frame.event == "message" and not frame.data.strip():
+        if frame.event == "message" and _PING.fullmatch(frame.data):
             return
         kind, body = _read(frame)
         if kind in _ENDS:
-            self.ended, self._status = True, body.get("status")
-            return
+            self._whole, self._status = True, body.get("status", self._status)
+            self.ended = kind == "done"
+            return self.on_complete()
         event = _event(kind, body)
         if isinstance(event, ev.Delta) and not event.content:
             return
@@ -87,7 +123,7 @@ class ChatDecoder(Decoder):
     def finish(self, terminated: bool, out: list[ev.Event]) -> ev.Complete:
         if self._error:
             raise Fault(self._error.code, self._error.content, reported=True)
-        if not self.ended:
+        if not self._whole:
             raise truncated()
         if self._status == "failed":
             raise Fault("upstream_error", "The upstream said that the run failed.")
@@ -98,20 +134,21 @@ class ChatDecoder(Decoder):
 
 class ChatRelay(Relay):
     def __init__(self) -> None:
-        self._last = sse.Frame(b"")
+        self._told_end = False
 
     def frame(self, frame: sse.Frame, out: list[bytes]) -> None:
         if frame.data.strip() not in (b"", b"[DONE]"):
-            self._last = frame
+            if b'"complete"' in frame.data or b'"done"' in frame.data:
+                body = loads_or_text(frame.data)
+                self._told_end |= isinstance(body, dict) and body.get("type") in _ENDS
             out.append(sse.encode(frame.data, frame.event))
 
     def end(self, error: ev.Error | None, complete: ev.Complete, out: list[bytes]) -> None:
         if error:
             out.append(sse.encode(dumps(error)))
-        last = loads_or_text(self._last.data)
-        if error or not (isinstance(last, dict) and last.get("type") in _ENDS):
+        if error or not self._told_end:
             out.append(sse.encode(dumps(complete)))
 
 
-DIALECT = Dialect("chat", query_or_body, ChatDecoder, write=write_message)
+DIALECT = Dialect("chat", query_or_body, ChatDecoder, ChatParser, write=write_message)
 FORMAT = Format("chat", relay=ChatRelay, trailer=DONE, read=read_message)

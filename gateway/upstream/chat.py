@@ -2,13 +2,19 @@
 
 import uuid
 
+import trio
+
+from gateway.events import Complete
 from gateway.protocols.base import Call, Input
+from gateway.protocols.chat import ChatDecoder
 from gateway.protocols.jsontext import as_text
 from gateway.templates import expand
 from gateway.upstream.backend import Reply
 from gateway.upstream.scoping import ScopingDriver
 
 _ID = "conversationId"
+# For how many seconds after `complete` a backend that keeps its stream open may add to it.
+_AFTERWORD = 10
 
 
 class ChatDriver(ScopingDriver):
@@ -27,6 +33,17 @@ class ChatDriver(ScopingDriver):
         if given is not None:
             source.params = source.params | {_ID: given}
         super().prepare(input)
+
+    async def stream(self) -> Complete:
+        assert isinstance(self.decoder, ChatDecoder)
+        with trio.CancelScope() as scope:
+
+            def bound() -> None:
+                scope.deadline = min(scope.deadline, trio.current_time() + _AFTERWORD)
+
+            self.decoder.on_complete = bound
+            return await super().stream()
+        return self.decoder.finish(False, [])
 
     async def cancel(self) -> Reply | None:
         settings = self.backend.settings

@@ -95,3 +95,19 @@ def test_a_relay_passes_payloads_unchanged_and_tells_of_a_failure_once(dialect):
     for ending, words in [(answer.error, "overloaded"), (answer.rest[0][:-9], "closed its stream")]:
         relayed = read(dialect, [*answer.opening, ending], relay=True).relayed
         assert sum(words in json.dumps(frame.json) for frame in relayed) == 1
+
+
+def test_chat_frames_need_no_blank_lines():
+    frames = [each[:-1] for each in (A, b": comment\n\n", A, A, DONE)]
+    assert read_at_any_split("chat", frames).text == "aaa"
+
+
+def test_a_chat_frame_of_several_lines_is_still_one():
+    pretty = b'data: {"type": "text", "x": {}\ndata: , "content": "a"}\n\n'
+    named = b'event: text\ndata: {"b":1}\ndata: {"b":2}\n\n'
+    assert read_at_any_split("chat", [pretty, named, DONE]).text == 'a{"b":1}\n{"b":2}'
+
+
+@pytest.mark.parametrize("word", ["ping", "keepalive", "Keep-Alive", "heartbeat"])
+def test_a_chat_backends_sign_of_life_is_no_event(word):
+    assert read("chat", [A, frame(word), A, DONE]).events == [ev.Text("a")] * 2
