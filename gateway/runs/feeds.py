@@ -1,7 +1,7 @@
 """What a reader follows: a cursor that yields bytes, the same for replay and live delivery."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -77,6 +77,36 @@ class TapeFeed(Feed):
 
     def unlisten(self, on_change: Callable[[], None]) -> None:
         self._tape.unlisten(on_change)
+
+
+class ReopeningFeed(TapeFeed):
+    """If its tape breaks, goes on at the same place in the one that `reopen` gives, once."""
+
+    __slots__ = ("_on_change", "_reopen")
+
+    def __init__(
+        self,
+        tape: Tape,
+        position: int,
+        prelude: bytes,
+        reopen: Callable[[], Awaitable[Tape | None]],
+    ) -> None:
+        super().__init__(tape, position, prelude=prelude)
+        self._reopen = [reopen]
+
+    async def read(self) -> bytes | bytearray | None:
+        if self._tape.state == "broken" and self._reopen:
+            tape = await self._reopen.pop()()
+            # A tape that lost its tail has other bytes there.
+            if tape is not None and tape.cut is None and len(tape.data) >= self._offset:
+                self.unlisten(self._on_change)
+                self._tape = tape
+                self.listen(self._on_change)
+        return await super().read()
+
+    def listen(self, on_change: Callable[[], None]) -> None:
+        self._on_change = on_change
+        super().listen(on_change)
 
 
 class CompactFeed(TapeFeed):

@@ -1,20 +1,25 @@
 """What every view works with: the caller's runs, and their streams as responses."""
 
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 import trio
 from quart import Response
 
 from gateway import metrics
+from gateway.errors import Refusal
 from gateway.ids import Cursor, parse_cursor
 from gateway.protocols.base import Format
-from gateway.runs.feeds import CompactFeed, Feed, TapeFeed, position_of
+from gateway.runs.feeds import CompactFeed, Feed, ReopeningFeed, TapeFeed, position_of
 from gateway.runs.node import Node
 from gateway.runs.quota import Quota
 from gateway.runs.service import Runs
 from gateway.runs.start import Start
 from gateway.runs.starter import Started, Starter
 from gateway.store.log import Log
+from gateway.store.tape import Tape
 from gateway.turns import breathe
 from gateway.upstream.driver import Driver
 from gateway.web.asgi import FeedResponse, current_request, until_disconnect
@@ -110,7 +115,10 @@ class Core:
         headers: dict[str, str] | None = None,
         clean_close: bool = False,
     ) -> Response:
-        """The run's stream after `cursor`, or 204 if the reader has had all of it."""
+        """The run's stream after `cursor`, or 204 if the reader has had all of it.
+
+        `clean_close` is for a client that does not come back by itself.
+        """
         tape = await log.tape(format)
         position = position_of(cursor, log, format, tape)
         if cursor is not None:
@@ -120,10 +128,28 @@ class Core:
         feed: Feed
         if compact and tape is log.events and tape.cut is None:
             feed = CompactFeed(log, position, format.trailer)
+        elif clean_close:
+            feed = ReopeningFeed(tape, position, prelude, self._reopener(log.info.run_id, format))
         else:
             feed = TapeFeed(tape, position, prelude=prelude, trailer=format.trailer)
         headers = {"X-Run-Id": log.info.run_id, **format.headers, **(headers or {})}
         return stream(feed, headers, clean_close)
+
+    def _reopener(self, run_id: str, format: Format) -> Callable[[], Awaitable[Tape | None]]:
+        """A reader that came between a node's death and the end of its lease adopts the run then.
+
+        One that has been there for longer does not, since its credentials may have expired.
+        """
+        caller, held = current_request().caller, current_request().held
+
+        async def reopen() -> Tape | None:
+            if time.monotonic() - caller.came_at < 2 * (self.config.store.lease or 0):
+                with suppress(Refusal):
+                    log = await held.enter_async_context(self.runs.attach(caller, run_id))
+                    return await log.tape(format)
+            return None
+
+        return reopen
 
 
 def stream(feed: Feed, headers: dict[str, str], clean_close: bool = False) -> Response:

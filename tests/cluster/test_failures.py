@@ -127,6 +127,18 @@ def test_after_a_kill_tasks_are_adopted_and_the_rest_end_with_node_lost(
     assert len(upstream.calls_to("/task")) == 2
 
 
+def test_a_task_page_that_reloads_before_the_lease_has_lapsed_gets_the_result(
+    victim, here, there, upstream
+):
+    gate = gated_task(upstream)
+    with here.sse("POST", "/task", json={"job": "reloaded"}) as before:
+        before.until(lambda frame: "step2" in frame.data)
+    victim.kill()
+    gate.set()
+    frames = there.sse("GET", f"/task/runs/{before.run_id}/stream").finish()
+    assert [frame.event for frame in frames] == ["note", "progress"] * 3 + ["result"]
+
+
 def test_a_cursor_into_a_tail_that_was_lost_with_its_node_gets_store_lost(
     redis, victim, here, there, upstream
 ):
