@@ -193,6 +193,7 @@ export class GatewayError extends Error {
 const PASSING_STATUSES = [408, 500, 502, 503, 504];
 const SLOWEST_UPLOAD = 50; // bytes in a millisecond
 const LOOKS_FOR_A_RUN = 4;
+const FIRST_ANSWER_MS = 2000;
 const runPath = (runId) => `/v1/runs/${encodeURIComponent(runId)}`;
 const cancelRequest = (path) => ({ path: `${path}/cancel`, method: "POST" });
 const describe = ({ code, message, status }) => ({ code, message, status });
@@ -213,6 +214,17 @@ function locate(base = "", path) {
   }
 }
 
+const firstAnswers = new Map(); // by the gateway's URL
+
+/** A page's first request goes alone: side by side, each would get its own anonymous cookie. */
+async function inTurn(url, request) {
+  if (firstAnswers.has(url)) return firstAnswers.get(url).then(request);
+  let resolve;
+  firstAnswers.set(url, new Promise((answered) => (resolve = answered)));
+  const timer = setTimeout(resolve, FIRST_ANSWER_MS);
+  return request().finally(() => (clearTimeout(timer), resolve()));
+}
+
 async function send(options, { path, method = "GET", body, key, cursor }, signal) {
   const { url, headers: given, credentials, fetch = globalThis.fetch } = options;
   const headers = new Headers(typeof given === "function" ? await given() : given);
@@ -221,7 +233,8 @@ async function send(options, { path, method = "GET", body, key, cursor }, signal
   if (cursor) headers.set("Last-Event-ID", cursor);
   const keepalive = method === "POST" && !body; // a cancel must outlive the page
   const init = { method, body, headers, signal, credentials, keepalive, cache: "no-store" };
-  const response = await fetch(locate(url, path), init);
+  const address = locate(url, path);
+  const response = await inTurn(locate(url, "/"), async () => fetch(address, init));
   if (response.ok) return response;
   const { status } = response;
   const answer = await response.json().catch(() => null);
@@ -379,7 +392,14 @@ function createMemory({ key, storage }) {
   const stored = () => use((held) => JSON.parse(held.getItem(key)));
   const erase = () => use((held) => held.removeItem(key));
   const write = (entry) => use((held) => (held.setItem(key, JSON.stringify(entry)), true));
+  const debt = (runId) => (held) => {
+    if (runId) held.setItem(`${key}:cancel`, runId);
+    else held.removeItem(`${key}:cancel`);
+  };
   return {
+    /** The run whose cancel the gateway has not yet confirmed. */
+    owed: () => use((held) => held.getItem(`${key}:cancel`)),
+    owe: (runId) => use(debt(runId)),
     /** Notes how to find the run of a submit that is still unanswered. Returns what to send. */
     expect(request) {
       const runKey = request?.key ?? randomKey();
@@ -423,6 +443,8 @@ class Task {
     this.#memory = createMemory(options);
     const saved = this.#memory.load();
     if (saved) this.#attach(saved);
+    const owed = this.#memory.owed();
+    if (owed) this.#stop(owed).catch(() => {}); // the next load tries again
   }
 
   getSnapshot = this.#store.get;
@@ -458,7 +480,7 @@ class Task {
     this.#update({ status: "idle", endStatus: "cancelled" });
     try {
       await run.done;
-      if (run.id) await call(this.#options, cancelRequest(runPath(run.id)));
+      if (run.id) await this.#stop(run.id);
     } catch (error) {
       if (this.#run || isGone(error)) return;
       this.#update({ status: "errored", endStatus: null, error: describe(error) });
@@ -475,6 +497,14 @@ class Task {
 
   get #busy() {
     return ["submitting", "streaming", "reattaching"].includes(this.#status);
+  }
+
+  async #stop(runId) {
+    this.#memory.owe(runId);
+    await call(this.#options, cancelRequest(runPath(runId))).catch((error) => {
+      if (!isGone(error)) throw error;
+    });
+    if (this.#memory.owed() === runId) this.#memory.owe(null);
   }
 
   #update(changes) {

@@ -137,6 +137,29 @@ test("a submit is retried under one key, and the next submit has another", async
   );
 });
 
+test("a cancel that did not get through is sent after the reload", async (t) => {
+  const { options, entries, lines } = await serve(t, open([META, text("a")]), json(503), json(200, {}));
+  const task = createTask({ ...options, attempts: 1 });
+  task.submit(REQUEST);
+  await until(() => task.getSnapshot().text === "a");
+  await task.cancel();
+  assert.equal(createTask(options).getSnapshot().status, "idle");
+  await until(() => entries.size === 0);
+  assert.deepEqual(lines(), [START, CANCEL, CANCEL]);
+});
+
+test("a page's other requests wait for the cookie that its first one brings", async () => {
+  const answers = [];
+  const fetch = () => new Promise((answer) => answers.push(answer));
+  const tasks = [1, 2, 3].map(() => createTask({ url: "http://127.0.0.1/new", fetch }));
+  tasks.forEach((task) => task.attach("r1"));
+  await new Promise(setImmediate);
+  assert.equal(answers.length, 1);
+  answers[0](new Response("", { status: 410 }));
+  await until(() => answers.length === 3);
+  answers.slice(1).forEach((answer) => answer(new Response("", { status: 410 })));
+});
+
 test("a submit during a run starts nothing", async (t) => {
   const { options, lines } = await serve(t, WHOLE);
   const task = createTask(options);
