@@ -99,9 +99,17 @@ class Runs:
         query = Query(owner=caller.owner, channel=channel, status="running", limit=10_000)
         return await self._store.select(query)
 
-    async def newest_in(self, caller: Caller, channel: str, upstream: str) -> RunInfo | None:
-        runs = await self._store.select(Query(owner=caller.owner, channel=channel, limit=50))
-        return next((info for info in runs if upstream in info.upstreams), None)
+    async def newest_in(
+        self, caller: Caller, channel: str, upstream: str, place: dict[str, str]
+    ) -> RunInfo | None:
+        query = Query(owner=caller.owner, channel=channel, limit=50)
+        while True:
+            runs = await self._store.select(query)
+            found = next((info for info in runs if info.is_at(upstream, place)), None)
+            if found or len(runs) < query.limit:
+                return found
+            query.before = runs[-1].started_at, runs[-1].run_id
+            await trio.lowlevel.checkpoint()
 
     async def _adopt(self, caller: Caller, info: RunInfo) -> RunInfo:
         """Re-joins the upstream of a run that lost its node, or ends the run with `node_lost`."""

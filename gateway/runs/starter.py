@@ -79,7 +79,8 @@ class Starter:
     async def _start(self, caller: Caller, start: Start, previous: list[RunInfo]) -> Started:
         run = self._node.make_run(caller, start.sources, start.relay)
         run.client = start.client
-        previous = [*previous, *await self._in_the_way(caller, start)]
+        place = run.drivers[0].backend.place(start.sources[0].params)
+        previous = [*previous, *await self._in_the_way(caller, start, place)]
         # Everything that can refuse comes before the first thing that destroys.
         self._node.admit(None if previous else run)
         thread_id = start.thread_id or next((d.thread_id for d in run.drivers if d.thread_id), None)
@@ -97,6 +98,7 @@ class Starter:
             started_at=time.time(),
             ttl=ttl if start.reuse_for == inf else max(ttl, start.reuse_for),
             channel=start.channel,
+            place=place,
             key=start.key,
             fingerprint=start.fingerprint,
             relay=start.relay,
@@ -104,12 +106,14 @@ class Starter:
         await self._node.create(run, info, start.names(), start.request_bytes)
         return Started(run.info, run)
 
-    async def _in_the_way(self, caller: Caller, start: Start) -> list[RunInfo]:
+    async def _in_the_way(
+        self, caller: Caller, start: Start, place: dict[str, str]
+    ) -> list[RunInfo]:
         if start.channel is None:
             return []
         running = await self._runs.running_in(caller, start.channel)
         # A task that shares the conversation's channel is not what a new message replaces.
-        rivals = [info for info in running if start.sources[0].upstream in info.upstreams]
+        rivals = [info for info in running if info.is_at(start.sources[0].upstream, place)]
         if rivals and start.on_busy == "reject":
             raise Refusal(409, "busy", "This conversation has a live run. Stop it or wait for it.")
         rivals = rivals if start.on_busy == "replace" else []

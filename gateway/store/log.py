@@ -26,6 +26,8 @@ class RunInfo(Struct, kw_only=True, omit_defaults=True):
     #: How long the run stays after its end.
     ttl: float
     channel: str | None = None
+    #: Digests of the route's `{name}` parts that chose the upstream's URL.
+    place: dict[str, str] = {}
     key: str | None = None
     #: A hash of the input, to tell a repeated request from another under the same key.
     fingerprint: str | None = None
@@ -39,6 +41,11 @@ class RunInfo(Struct, kw_only=True, omit_defaults=True):
     handle: dict[str, Any] = {}
     #: Still running, but no node is pumping it. Set by the store.
     orphaned: bool = False
+
+    def is_at(self, upstream: str, place: dict[str, str]) -> bool:
+        """Two projects may each have a conversation "1", which share a channel and nothing else."""
+        elsewhere = any(self.place.get(name, part) != part for name, part in place.items())
+        return upstream in self.upstreams and not elsewhere
 
 
 class Log:

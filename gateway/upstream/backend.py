@@ -1,5 +1,6 @@
 """A configured upstream: how a request to it is made, and what its failures are called."""
 
+import hashlib
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -64,6 +65,11 @@ class Backend:
 
     def with_defaults(self, input: Input) -> Input:
         return _merge(self.settings.defaults, input)
+
+    def place(self, params: dict[str, str]) -> dict[str, str]:
+        """What tells apart the URLs that a route's `{name}` parts lead to."""
+        chosen = (name for name in params if f"{{{name}}}" in self.settings.url)
+        return {name: hashlib.sha256(dumps(params[name])).hexdigest()[:16] for name in chosen}
 
     def secrets(self, caller: Caller) -> tuple[bytes, ...]:
         return secrets_in(self._from(caller).items()) + self._secrets

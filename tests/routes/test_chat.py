@@ -227,3 +227,36 @@ def test_the_run_can_be_read_natively_and_in_any_routes_format(gateway, user, ba
     assert (result.event, result.json) == ("result", {"text": WHOLE})
     assert user.follow(run_id, native[1].id, format="chat").response.status_code == 400
     assert ChatPage(new_user(gateway)).send().read().text == ""
+
+
+def run_of(stream):
+    return stream.response.headers["X-Run-Id"]
+
+
+def test_equal_ids_at_different_urls_of_the_backend_are_different_conversations(
+    user, backend, upstream
+):
+    def ask(project):
+        stream = user.sse("GET", f"/p/{project}/c/1/sse?message=hi")
+        stream.until("text")
+        return stream
+
+    with ask("alpha") as alpha:
+        assert user.get("/p/beta/c/1/sse").text == "data: [DONE]\n\n"
+        with ask("beta") as beta:
+            with user.sse("GET", "/p/alpha/c/1/sse") as reloaded:
+                assert run_of(reloaded) == run_of(alpha)
+            stopped = user.get("/p/beta/c/1/halt").json()["runs"]
+            assert [run["run_id"] for run in stopped] == [run_of(beta)]
+        backend.gate.set()
+        assert text_of(alpha.finish()) == WHOLE
+    assert len(upstream.calls_to("/stop")) == 1
+
+
+def test_what_follows_complete_reaches_the_page(user, upstream):
+    sent = [{"type": "complete"}, {"type": "recommend", "content": "Why?"}]
+    upstream.route("/chat", lambda call: [call.event(each) for each in (*sent, "[DONE]")])
+    stream = user.sse("GET", "/api/chat/stream", params=ASK)
+    assert events_of(stream.finish()) == sent
+    native = events_of(user.follow(run_of(stream)).finish())
+    assert [event["type"] for event in native] == ["meta", "recommend", "complete"]

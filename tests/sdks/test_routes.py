@@ -250,6 +250,17 @@ def test_an_idempotency_key_joins_an_openai_run(client, upstream):
     assert (first, len(stage.calls)) == (again, 1)
 
 
+@pytest.mark.parametrize("protocol", ["openai", "ai-sdk"])
+def test_a_retry_under_an_idempotency_key_gets_the_same_refusal(client, upstream, protocol):
+    body = {"error": {"message": "Slow down."}}
+    stage = Stage(upstream, "chat").play(lambda call: call.respond(body, 429))
+    for _ in range(2):
+        response = send(client, protocol, "chat", headers={"Idempotency-Key": protocol}).response
+        response.read()
+        assert (response.status_code, response.json()) == (429, body)
+    assert len(stage.calls) == 1
+
+
 def test_a_last_frame_that_is_too_large_to_keep_is_no_success(upstream):
     frames = [*script("ag-ui").opening, typed("RUN_FINISHED", result="x" * 50_000)]
     Stage(upstream, "ag-ui").play(lambda call: call.send(b"".join(frames)))

@@ -24,7 +24,7 @@ class AgUiRoute(SdkRoute):
         if cursor := core.cursor():
             return await self.resume(cursor)
         thread_id, run_id = required("threadId", body), required("runId", body)
-        key = self._key(thread_id, run_id)
+        key = self._key(thread_id, run_id, params)
         # Before any translation: a client that comes back has half an answer in its messages.
         if known := await self._find(key):
             return await self._reattach(known, body)
@@ -44,19 +44,19 @@ class AgUiRoute(SdkRoute):
         )
         started = await core.start(start)
         log = await core.attach(started.info.run_id)
-        _, refusal = await self.accepted(started)
+        _, refusal = await self.accepted(started, log)
         return refusal or await core.follow(log, self.format)
 
     async def stop(self, **params: str) -> Response:
         body = await self.core.body()
         thread_id = required("threadId", params, body, current_request().args)
         if body.get("runId") is None:
-            return await self.stop_runs(thread_id)
-        meant = await self._find(self._key(thread_id, required("runId", body)))
-        return await self.stop_runs(thread_id, lambda run_id: run_id == meant)
+            return await self.stop_runs(thread_id, params)
+        meant = await self._find(self._key(thread_id, required("runId", body), params))
+        return await self.stop_runs(thread_id, params, lambda run_id: run_id == meant)
 
-    def _key(self, thread_id: str, run_id: str) -> str:
-        return f"ag-ui:{digest([self.route.path, thread_id, run_id])}"
+    def _key(self, thread_id: str, run_id: str, params: dict[str, str]) -> str:
+        return f"ag-ui:{digest([self.route.path, self.backend.place(params), thread_id, run_id])}"
 
     async def _find(self, key: str) -> str | None:
         info = await self.core.store.find(current_request().caller.owner, idempotency_name(key))

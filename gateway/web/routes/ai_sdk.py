@@ -39,7 +39,7 @@ class AiSdkRoute(SdkRoute):
         )
         started = await core.start(start)
         log = await core.attach(started.info.run_id)
-        _, refusal = await self.accepted(started)
+        _, refusal = await self.accepted(started, log)
         if refusal:
             return refusal
         given = None if start.client else await self._missing_id(log)
@@ -51,7 +51,7 @@ class AiSdkRoute(SdkRoute):
         if cursor := self.core.cursor():
             return await self.resume(cursor)
         chat = required("chatId", params, request.args)
-        info = await self.core.runs.newest_in(request.caller, chat, self.route.upstream)
+        info = await self.newest_run(chat, params)
         if info is None:
             return no_content()
         log = await self.core.attach(info.run_id)
@@ -60,7 +60,7 @@ class AiSdkRoute(SdkRoute):
     async def stop(self, **params: str) -> Response:
         meant = (await self.core.body()).get("activeStreamId")
         chat = required("chatId", params, current_request().args)
-        return await self.stop_runs(chat, lambda run_id: meant in (None, run_id))
+        return await self.stop_runs(chat, params, lambda run_id: meant in (None, run_id))
 
     async def _missing_id(self, log: Log) -> dict[str, Any]:
         """An id for a message that its upstream gave none, or a replay would add a second one."""

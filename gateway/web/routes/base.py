@@ -3,13 +3,17 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+import httpx
 from quart import Blueprint, Response
 from quart_trio.wrappers import TrioResponse
 
 from gateway.config.settings import Route
 from gateway.errors import Fault
+from gateway.events import Error, Event
 from gateway.protocols import FORMATS, translate
+from gateway.protocols.jsontext import as_text
 from gateway.runs.starter import Started
+from gateway.store.log import Log, RunInfo
 from gateway.templates import PART
 from gateway.upstream.backend import Reply
 from gateway.upstream.driver import Driver, Source
@@ -44,7 +48,9 @@ class BaseRoute:
         query = list(current_request().args.items(multi=True)) if self.relay else []
         return Source(upstream=self.route.upstream, input=input, params=params, query=query)
 
-    async def accepted(self, started: Started) -> tuple[Driver | None, Response | None]:
+    async def accepted(
+        self, started: Started, log: Log | None = None
+    ) -> tuple[Driver | None, Response | None]:
         """Waits for the upstream's status. Gives its refusal as a response, if it sent one.
 
         Raises Fault if the run failed before the upstream had answered at all.
@@ -54,17 +60,40 @@ class BaseRoute:
             return driver, passed_on(driver.refusal)
         if driver and driver.fault:
             raise Fault(driver.fault.code, driver.fault.message)
-        return driver, None
+        return driver, await _refused_before(log) if log and not driver else None
+
+    async def newest_run(self, channel: str, params: dict[str, str]) -> RunInfo | None:
+        caller, place = current_request().caller, self.backend.place(params)
+        return await self.core.runs.newest_in(caller, channel, self.route.upstream, place)
 
     async def stop_runs(
-        self, channel: str, only: Callable[[str], bool] = lambda run_id: True
+        self,
+        channel: str,
+        params: dict[str, str],
+        only: Callable[[str], bool] = lambda run_id: True,
     ) -> Response:
         """Cancels this upstream's live runs in a conversation, if `only` holds for their id."""
         runs, caller = self.core.runs, current_request().caller
         running = await runs.running_in(caller, channel)
-        ours = [i for i in running if self.route.upstream in i.upstreams and only(i.run_id)]
+        place = self.backend.place(params)
+        ours = [i for i in running if i.is_at(self.route.upstream, place) and only(i.run_id)]
         ended = await runs.cancel_all(caller, ours, "requested")
         return json_response(shapes.RunList([shapes.summary(info) for info in ended]))
+
+
+async def _refused_before(log: Log) -> Response | None:
+    """A retry that joins a run which the upstream never took is answered as the first try was."""
+    events: list[Event] = []
+    if log.info.status == "failed" and len(log.events) == 3:
+        await log.read(events.extend)
+    match events:
+        case [_, Error("upstream_status", _, {"status": int(status), "body": body}), _]:
+            kind = "text/plain" if isinstance(body, str) else "application/json"
+            headers = httpx.Headers({"content-type": kind})
+            return passed_on(Reply(status, headers, as_text(body).encode()))
+        case [_, Error("upstream_unreachable" as code, message), _]:
+            raise Fault(code, message)
+    return None
 
 
 def passed_on(reply: Reply) -> Response:

@@ -36,7 +36,7 @@ class ChatRoute(BaseRoute):
         fields = _fields(body, params)
         conversation = as_text(fields.get(_ID)) or None
         if fields.get("message") in (None, ""):
-            return await self._replay(conversation)
+            return await self._replay(conversation, params)
         self._origins.check_unmarked(current_request())
         start = Start(
             sources=[self._source(body, fields, params)],
@@ -54,7 +54,7 @@ class ChatRoute(BaseRoute):
         named = _fields({}, params).get(_ID) or (await self.core.body()).get(_ID)
         if not (conversation := as_text(named)):
             raise bad_request("Name the conversation to stop in `conversationId`.")
-        return await self.stop_runs(conversation)
+        return await self.stop_runs(conversation, params)
 
     def _source(
         self, body: dict[str, Any], fields: dict[str, Any], params: dict[str, str]
@@ -67,9 +67,9 @@ class ChatRoute(BaseRoute):
         source.query = []
         return source
 
-    async def _replay(self, conversation: str | None) -> Response:
-        core, caller = self.core, current_request().caller
-        info = conversation and await core.runs.newest_in(caller, conversation, self.route.upstream)
+    async def _replay(self, conversation: str | None, params: dict[str, str]) -> Response:
+        core = self.core
+        info = conversation and await self.newest_run(conversation, params)
         if not info:
             return _frames(DONE, 200, {})
         return await core.follow(await core.attach(info.run_id), self.format)

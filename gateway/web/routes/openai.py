@@ -46,7 +46,7 @@ class OpenAIRoute(SdkRoute):
         )
         started = await core.start(start)
         log = await core.attach(started.info.run_id)
-        _, refusal = await self.accepted(started)
+        _, refusal = await self.accepted(started, log)
         return refusal or await (core.follow(log, self.format) if streams else self._whole(log))
 
     async def cancel(self, run_id: str, **params: str) -> Response:

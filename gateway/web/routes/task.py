@@ -50,7 +50,7 @@ class TaskRoute(BaseRoute):
         log = await core.attach(started.info.run_id)
         if started.run is None and (cached := await self._result(log)):
             return cached
-        driver, refusal = await self.accepted(started)
+        driver, refusal = await self.accepted(started, log)
         if refusal:
             return refusal
         if driver and driver.document and (cached := await self._result(log)):

@@ -73,7 +73,7 @@ class LangGraphRoute(BaseRoute):
             source.abandon_after = _RECONNECT
         started = await core.start(Start(sources=[source], channel=thread_id, relay=self.relay))
         log = await core.attach(started.info.run_id)
-        driver, refusal = await self.accepted(started)
+        driver, refusal = await self.accepted(started, log)
         if refusal:
             return refusal
         info = started.info
