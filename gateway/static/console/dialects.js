@@ -7,7 +7,7 @@ const MODEL_BODIES = {
   openai: (messages) => ({ messages }),
   ollama: (messages) => ({ messages }),
   "openai-responses": (messages) => ({ input: messages }),
-  anthropic: (messages) => ({ messages, max_tokens: 4096 }),
+  anthropic: (messages) => ({ messages }),
   gemini: (messages) => ({
     contents: messages.map(({ role, content }) => ({
       role: role === "user" ? "user" : "model",
