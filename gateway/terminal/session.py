@@ -65,7 +65,10 @@ def _supervise(connection: Connection, work: Callable[[Screen], int]) -> int:
             which = shlex.join([run_id, "--url", connection.address])
             screen.say(f"The run goes on.\n  runwire tail {which}\n  runwire cancel {which}")
         return _CTRL_C
-    except BrokenPipeError:
+    except OSError as error:
         # Python flushes standard output once more as it exits, and would complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return _BROKEN_PIPE
+        if isinstance(error, BrokenPipeError):
+            return _BROKEN_PIPE
+        screen.say(f"The output cannot be written: {error.strerror}.", "red")
+        return _NO_ANSWER

@@ -201,6 +201,17 @@ def test_a_closed_pipe_ends_it_quietly(gateway, upstream):
     gateway.client.cancel(json.loads(done.stdout)["run_id"])
 
 
+def test_a_full_disk_is_not_taken_for_a_failed_run(gateway, upstream):
+    answer_in_halves(upstream).set()
+    script = '"$0" -m gateway run chat --url "$1" > /dev/full'
+    shell = ["bash", "-c", script, sys.executable, gateway.url]
+    done = subprocess.run(shell, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (
+        5,
+        "The output cannot be written: No space left on device.\n",
+    )
+
+
 def test_the_documented_commands_run(gateway, upstream, tmp_path):
     answer_in_halves(upstream).set()
     work_in_halves(upstream).set()
