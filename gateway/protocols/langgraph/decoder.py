@@ -12,6 +12,7 @@ from gateway.protocols.base import Decoder, upstream_error
 from gateway.protocols.jsontext import as_text, loads, loads_or_text, parse
 from gateway.protocols.langgraph.messages import Message, MessageReader
 from gateway.protocols.langgraph.seam import Gap
+from gateway.protocols.langgraph.updates import UpdateReader
 
 INTERRUPT = "__interrupt__"
 #: The statuses of a run that has not ended.
@@ -45,12 +46,15 @@ class LangGraphDecoder(Decoder):
         self.paused = False
         #: The last connection's body came to a proper end, which by itself proves nothing.
         self.closed = False
+        #: The last state is wanted as the result.
+        self.gives_result = True
         self._nodes = frozenset(nodes)
         self._keep_updates = keep_updates
         self._rewinds = rewinds
         self._done: set[str] = set()
         self._interrupts: set[str] = set()
         self._messages = MessageReader()
+        self._updates = UpdateReader()
         self._tuples = self._begun = False
         self._state: bytes | None = None
 
@@ -59,10 +63,11 @@ class LangGraphDecoder(Decoder):
         if mode.startswith("messages"):
             self._read_messages(mode, frame, out)
         elif mode == "values":
+            self._updates.state(namespace, frame.data)
             if not namespace:
                 self._read_state(frame.data, out)
         elif mode == "updates":
-            self._read_update(frame, out)
+            self._read_update(frame, namespace, out)
         elif frame.event == "metadata":
             self._read_metadata(loads(frame.data), out)
         elif frame.event == "error":
@@ -107,10 +112,14 @@ class LangGraphDecoder(Decoder):
         # A state is parsed only if it must be, since there can be many and each can be large.
         if b'"__interrupt__"' in data:
             self._read_interrupts(loads(data), out)
-        self._state = data
+        if self.gives_result:
+            self._state = data
 
-    def _read_update(self, frame: sse.Frame, out: list[ev.Event]) -> None:
+    def _read_update(self, frame: sse.Frame, namespace: str, out: list[ev.Event]) -> None:
         update = loads(frame.data)
+        if isinstance(update, dict):
+            for message in self._updates.news(namespace, update):
+                self._messages.returned(message, out)
         if self._keep_updates:
             out.append(ev.Custom(frame.event, update))
         if frame.event == "updates" and isinstance(update, dict):

@@ -1,8 +1,11 @@
 """LangChain's messages, in pieces or whole, as events."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from gateway import events as ev
 from gateway.protocols.jsontext import as_text
@@ -52,6 +55,22 @@ def _content(message: Message, out: list[ev.Event]) -> None:
         out.append(ev.Text(message.content))
 
 
+def words(message: Message) -> str:
+    """Its text, for comparing. White space is left out, since copies trim and join differently."""
+    content: list[ev.Event] = []
+    _content(message, content)
+    return _squeezed(event.content for event in content if isinstance(event, ev.Text))
+
+
+def _squeezed(pieces: Iterable[str]) -> str:
+    return "".join("".join(pieces).split())
+
+
+def _gist(message: Message) -> str:
+    calls = [call.id for call in message.tool_calls or ()]
+    return as_text([words(message), calls, message.tool_call_id])
+
+
 def _block(block: Any) -> ev.Text | ev.Thinking | ev.Custom | None:
     match block:
         case str(text) | {"type": "text" | "text_delta", "text": str(text)}:
@@ -86,15 +105,31 @@ class MessageReader:
         self._tools: dict[str, str] = {}
         self._parsed: dict[str, Any] = {}
         self._usage = (0, 0)
+        # Ids of messages that were told whole, and the gists of such messages without an id.
+        self._whole: set[str] = set()
+        self._nameless: set[str] = set()
+        # The text that the server streamed: in pieces by message, until it has to be compared.
+        self._pieces: defaultdict[str | None, list[str]] = defaultdict(list)
+        self._texts: set[str] = set()
+        self._returned_calls: set[str | None] = set()
 
     def piece(self, message: Message, out: list[ev.Event]) -> None:
         """Reads the mode `messages-tuple`: a chunk, or a message that a node returned."""
+        if message.id in self._whole:
+            return
+        turn = self._turns.get(message.id)
+        if not turn and self._nameless and _gist(message) in self._nameless:
+            return  # a subgraph's message, which has been given an id since
         if message.type != "AIMessageChunk":
-            if message.id is None or message.id not in self._turns:
+            if message.id is None or not turn:
                 self.whole(message, out)
             return
-        turn = self._turns.get(message.id) or self._turns.setdefault(message.id, _Turn())
+        turn = turn or self._turns.setdefault(message.id, _Turn())
+        told = len(out)
         _content(message, out)
+        for event in out[told:]:
+            if type(event) is ev.Text:
+                self._pieces[message.id].append(event.content)
         for call in message.tool_call_chunks or ():
             call_id = self._call(message, turn, call.index, call, out)
             if call.args:
@@ -108,6 +143,8 @@ class MessageReader:
 
     def partial(self, message: Message, out: list[ev.Event]) -> None:
         """Reads the mode `messages`, in which each frame repeats all of the message so far."""
+        if message.id in self._whole:
+            return
         if message.type not in _AI:
             self.flush(out)
             self._other(message, out)
@@ -120,6 +157,8 @@ class MessageReader:
             if delta := text[turn.told.get(kind, 0) :]:
                 turn.told[kind] = len(text)
                 out.append(kind(delta))
+                if kind is ev.Text:
+                    self._pieces[message.id].append(delta)
         blocks = [event for event in content if isinstance(event, ev.Custom)]
         out += blocks[turn.told.get(ev.Custom, 0) :]
         turn.told[ev.Custom] = len(blocks)
@@ -134,6 +173,32 @@ class MessageReader:
         self.partial(message, out)
         self.flush(out)
 
+    def returned(self, message: Message, out: list[ev.Event]) -> None:
+        """Reads a message of an update, as far as the server has not streamed it."""
+        if not message.type or message.id in self._whole or self._turns.get(message.id or ""):
+            return
+        if (gist := _gist(message)) in self._nameless:
+            return
+        if message.type == "ai":
+            # A node may copy a model's answer into a message of its own, with another id.
+            for id in list(self._pieces):
+                pieces = self._pieces[id] if id in self.unfinished else self._pieces.pop(id)
+                self._texts.add(_squeezed(pieces))
+            calls = [call for call in message.tool_calls or () if not self._was_streamed(call)]
+            self._returned_calls.update(call.id for call in calls)
+            if words(message) in self._texts:
+                message = Message("ai", message.id)
+            message = replace(message, tool_calls=calls)
+        self.whole(message, out)
+        self._pieces.pop(message.id, None)
+        if message.id:
+            self._whole.add(message.id)
+        else:
+            self._nameless.add(gist)
+
+    def _was_streamed(self, call: ToolCall) -> bool:
+        return call.id in self._tools and call.id not in self._returned_calls
+
     def flush(self, out: list[ev.Event]) -> None:
         """Tells the arguments that were held back, once they can grow no more."""
         out += (ev.ToolArgs(call, as_text(args)) for call, args in self._parsed.items())
@@ -141,6 +206,8 @@ class MessageReader:
 
     def _other(self, message: Message, out: list[ev.Event]) -> None:
         if message.type in _TOOL:
+            if message.id:
+                self._whole.add(message.id)
             call_id = message.tool_call_id or ""
             name = message.name or self._tools.get(call_id, "")
             out.append(ev.ToolEnd(call_id, name, message.content))

@@ -10,10 +10,9 @@ from gateway.protocols.jsontext import loads_or_text
 STRATEGIES = ("enqueue", "reject", "interrupt", "rollback")
 
 
-def for_events(run: Input, with_state: bool) -> Input:
+def for_events(run: Input) -> Input:
     """The run, asking for all that native events are made from besides its own modes."""
-    needed = ["messages-tuple", "updates", "custom", *(["values"] if with_state else [])]
-    modes = [*modes_of(run), *needed]
+    modes = [*modes_of(run), "messages-tuple", "updates", "custom", "values"]
     return {"stream_subgraphs": True} | run | {"stream_mode": list(dict.fromkeys(modes))}
 
 

@@ -43,6 +43,7 @@ class LangGraphDriver(Follower):
             self._read_request()
         keep_updates = bool(self.relay or self._options.get("updates"))
         self.decoder = LangGraphDecoder(self.backend.settings.nodes, keep_updates, bool(self.relay))
+        self.decoder.gives_result = self._options.get("result", True)
 
     @property
     def thread_id(self) -> str:
@@ -56,7 +57,7 @@ class LangGraphDriver(Follower):
         thread.server.check_run(self._run)
         self.source.input = {}
         if not self.relay:
-            self._run = requests.for_events(self._run, bool(settings.nodes))
+            self._run = requests.for_events(self._run)
         self._run = requests.joinable(self._run, settings.stream_modes, settings.defaults)
         if self.guarded and not self._new_thread:
             # A failing upstream is for the run to report, which therefore asks again.
@@ -107,8 +108,10 @@ class LangGraphDriver(Follower):
             self._name, thread_id = name[:256], self._thread_named(name)
         self._new_thread = thread_id is None
         self.ids["thread_id"] = str(uuid.uuid4()) if self._new_thread else thread_id
+        modes = requests.modes_of(self._run)
         self._options = {
-            "updates": "updates" in requests.modes_of(self._run),
+            "updates": "updates" in modes,
+            "result": bool(self.relay or self.backend.settings.nodes or "values" in modes),
             "temporary": self._new_thread and self._run.pop("on_completion", None) == "delete",
         }
 

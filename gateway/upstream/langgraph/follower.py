@@ -168,6 +168,7 @@ class Follower(Driver):
         """Ends a run that has sent no `end`. All is asked first, as a retry must repeat nothing."""
         frames = []
         if not self._seam.count and self._adopted:
+            self.decoder.gives_result = True  # the state is all that is left of the run
             frames += [_GAP, sse.Frame(await self.thread.state(), "values")]
         elif not self._seam.count and status == "success":
             raise Gap

@@ -14,6 +14,7 @@ from tests.support.environments import run
 
 HERE = Path(__file__).parent
 GRAPHS = ("chat", "nested", "pipeline", "failure", "approval")
+GRAPHS += ("returning", "returning_nested", "plain", "plain_nested", "forked", "echo")
 NO_TELEMETRY = {
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",
     "LANGGRAPH_NO_VERSION_CHECK": "true",

@@ -7,18 +7,20 @@ folder's `journal`, and a run waits before a step for as long as a file `hold-<s
 import asyncio
 import json
 import operator
+import uuid
 from pathlib import Path
 from typing import Annotated, TypedDict
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.language_models.chat_models import agenerate_from_stream
-from langchain_core.messages import AIMessageChunk
+from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage, AIMessageChunk, convert_to_messages
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
 from langgraph.config import get_stream_writer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
-from langgraph.types import interrupt
+from langgraph.types import Command, Overwrite, interrupt
 
 
 def note(script, line):
@@ -110,6 +112,78 @@ def ask(state):
     return {"steps": [interrupt({"question": "Go on?"})]}
 
 
+class Plain(TypedDict):
+    """Its messages stay as they were written, and cannot be removed."""
+
+    messages: Annotated[list, operator.add]
+
+
+def ai(content, **fields):
+    return {"role": "ai", "content": content, **fields}
+
+
+def streamed(text):
+    return GenericFakeChatModel(messages=iter([text])).invoke("").content
+
+
+CALL = {"id": "c", "type": "function", "function": {"name": "f", "arguments": '{"x":1}'}}
+RESULT = {"role": "tool", "tool_call_id": "c", "content": "done"}
+# By the last question, what a node returns, given the history.
+WRITES = {
+    "dict": lambda old: [ai("hello world")],
+    "lone": lambda old: {"role": "assistant", "content": "hello world"},
+    "type": lambda old: [{"type": "ai", "content": [{"type": "text", "text": "hello world"}]}],
+    "tuple": lambda old: [("ai", "hello world")],
+    "lone tuple": lambda old: ("assistant", "hello world"),
+    "object": lambda old: [AIMessage("hello world")],
+    "whole": lambda old: [*old, ai("hello world")],
+    "overwrite": lambda old: Overwrite([*old, ai("hello world")]),
+    "copy": lambda old: [ai(streamed("hello world") + "\n")],
+    "aside": lambda old: [ai(streamed("hello ") and "world")],
+    "rewrite": lambda old: [ai("changed", id=old[1].id), ai("hello world")],
+    "tools": lambda old: [ai("", tool_calls=[CALL]), RESULT, ai("hello world")],
+    "pause": lambda old: [*old, ai("hello world")],
+}
+
+
+def question_in(messages):
+    return next(m.text for m in reversed(convert_to_messages(messages)) if m.type == "human")
+
+
+def write(state):
+    question = question_in(state["messages"])
+    if question == "commands":
+        return [Command(update={"messages": [ai(text)]}) for text in ("hello ", "world")]
+    if question == "pause":
+        interrupt("Go on?")
+    return {"messages": WRITES[question](state["messages"])}
+
+
+def announce(state):
+    return {"messages": [ai("Wait. ")]} if question_in(state["messages"]) == "pause" else None
+
+
+def answer(state):
+    """Looks something up, and answers with a number that no other answer has."""
+    last = state["messages"][-1]
+    if last.text == "boom":
+        explode(state)
+    call = {"id": uuid.uuid4().hex, "name": "look", "args": {}}
+    messages = [AIMessage(f"answer {uuid.uuid4().int}")]
+    if last.text == "client tool":
+        messages = [AIMessage("", tool_calls=[call | {"id": "theirs"}])]
+    if last.type == "human":
+        result = RESULT | {"tool_call_id": call["id"]}
+        messages[:0] = ai("", tool_calls=[call]), result
+    return {"messages": messages}
+
+
+async def late(state):
+    await asyncio.sleep(0.3)  # its neighbour's write is saved by then
+    if question_in(state["messages"]) == "pause":
+        interrupt("Go on?")
+
+
 def sequence(state, *nodes):
     return StateGraph(state).add_sequence(nodes).add_edge(START, nodes[0][0]).compile()
 
@@ -118,4 +192,11 @@ chat = build_chat()
 nested = sequence(MessagesState, ("child", build_chat()))
 pipeline = sequence(Job, *(node(f"n{number}") for number in range(1, 10)))
 failure = sequence(Job, node("n1"), ("explode", explode))
+returning = sequence(MessagesState, ("announce", announce), ("write", write))
+returning_nested = sequence(MessagesState, ("child", returning))
+plain = sequence(Plain, ("announce", announce), ("write", write))
+plain_nested = sequence(Plain, ("child", plain))
+echo = sequence(MessagesState, ("answer", answer))
+forked = StateGraph(MessagesState).add_node(announce).add_node(late)
+forked = forked.add_edge(START, "announce").add_edge(START, "late").compile()
 approval = sequence(Job, node("n1"), ("ask", ask), node("n2"))
