@@ -158,7 +158,7 @@ def test_a_joins_modes_are_read_in_every_form_that_the_sdks_send():
     assert modes_in_query(["values", "custom"]) == modes_in_query(['["values", "custom"]'])
 
 
-def test_a_conversation_sends_its_thread_only_what_is_new():
+def test_a_conversation_becomes_a_run():
     said = [("system", "Be brief."), ("user", "a"), ("assistant", "b"), ("user", "c")]
     messages = [{"id": text, "role": role, "content": text} for role, text in said]
     body = {"threadId": "t", "runId": "r", "messages": messages, "state": {"n": 1}}
@@ -166,7 +166,8 @@ def test_a_conversation_sends_its_thread_only_what_is_new():
     assert translate("ag-ui", "langgraph", body | {"forwardedProps": {"tone": "dry"}}) == {
         "conversation": "t",
         "config": {"configurable": {"tone": "dry"}},
-        "input": {"n": 1, "messages": [messages[0] | {"id": "system-0"}, messages[3]]},
+        "input": {"n": 1},
+        "history": [messages[0] | {"id": "system-0"}, *messages[1:]],
     }
     answer = [{"interruptId": "i", "status": "resolved", "payload": "yes"}]
     resumed = translate("ag-ui", "langgraph", body | {"resume": answer})

@@ -29,6 +29,7 @@ class Stage:
         upstream.route("/langgraph/threads", lambda call: call.respond(call.json))
         upstream.route("/langgraph/threads/*[0-9a-f]", lambda call: call.respond({}, 404))
         upstream.route("/langgraph/threads/*/runs", lambda call: call.respond([]))
+        upstream.route("/langgraph/threads/*/state", lambda call: call.respond({"values": {}}))
         upstream.route("/release", lambda call: (self.gate.set(), call.respond({})))
 
     @property

@@ -1,11 +1,12 @@
 """The common message form as a run of a graph whose state has `messages`."""
 
+import itertools
 from typing import Any
 
 from msgspec import Struct
 
 from gateway.protocols.base import Input
-from gateway.protocols.messages import Conversation, Message, given, typed
+from gateway.protocols.messages import Conversation, given, typed
 from gateway.protocols.openai import request as openai
 
 
@@ -15,7 +16,11 @@ class _Answer(Struct, rename="camel"):
 
 
 def write(conversation: Conversation) -> Input:
-    """`conversation` in the result is the caller's name for the thread, which need be no UUID."""
+    """A run's body, with two fields that are for the driver.
+
+    `conversation` is the caller's name for the thread, which need be no UUID. `history` is the
+    client's messages, of which the thread has some already.
+    """
     options = dict(conversation.options)
     state = typed(options.pop("state", {}), dict[str, Any])
     answers = typed(options.pop("resume", []), list[_Answer])
@@ -24,17 +29,13 @@ def write(conversation: Conversation) -> Input:
     )
     if answers:
         return run | {"command": {"resume": {each.interrupt_id: each.payload for each in answers}}}
-    news = _news(conversation.messages) if conversation.thread_id else conversation.messages
-    messages = openai.write(Conversation(news))["messages"]
-    for number, (message, written) in enumerate(zip(news, messages, strict=True)):
+    messages = openai.write(Conversation(conversation.messages))["messages"]
+    numbers = itertools.count()
+    for message, written in zip(conversation.messages, messages, strict=True):
         # A graph replaces a message whose id it has, so what is sent every turn does not pile up.
-        written |= given({"id": f"system-{number}" if message.role == "system" else message.id})
+        id = f"system-{next(numbers)}" if message.role == "system" else message.id
+        written |= given({"id": id})
     tools = given({"tools": openai.write_tools(conversation)})
+    if conversation.thread_id:
+        return run | {"input": state | tools, "history": messages}
     return run | {"input": state | tools | {"messages": messages}}
-
-
-def _news(messages: list[Message]) -> list[Message]:
-    """The thread has the history, up to and with the graph's last answer."""
-    answers = [number for number, each in enumerate(messages[:-1]) if each.role == "assistant"]
-    later = messages[answers[-1] + 1 :] if answers else messages
-    return [m for m in messages if m.role == "system"] + [m for m in later if m.role != "system"]

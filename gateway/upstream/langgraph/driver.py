@@ -11,10 +11,12 @@ import trio
 from gateway import sse
 from gateway.errors import Fault, Refusal
 from gateway.events import Complete
+from gateway.protocols.answers import obj
 from gateway.protocols.base import Input
 from gateway.protocols.jsontext import as_text, dumps, loads_or_text
-from gateway.protocols.langgraph import requests
+from gateway.protocols.langgraph import history, requests
 from gateway.protocols.langgraph.decoder import LangGraphDecoder
+from gateway.protocols.messages import typed
 from gateway.templates import PART
 from gateway.upstream.backend import Reply
 from gateway.upstream.grace import with_grace
@@ -139,17 +141,22 @@ class LangGraphDriver(Follower):
 
     async def _start_in_turn(self) -> None:
         thread, run, self._run = self.thread, self._run, {}
-        self._start = self.backend.dialect.call(thread.url(), None, run)
-        self._start.query = self.source.query
+        held = typed(run.pop("history", []), list[history.Entry])
         if self._new_thread:
             await thread.create(run.get("metadata"))
-            return await self._send_start()
+            return await self._send_start(run, held)
         if not self._thread_ready:
             await thread.ensure(run)
-        async with thread.turn(self.lock, requests.strategy_of(run)):
-            await self._send_start()
+        async with thread.turn(self.lock, requests.strategy_of(run), idle=bool(held)):
+            await self._send_start(run, held)
 
-    async def _send_start(self) -> None:
+    async def _send_start(self, run: Input, held: list[history.Entry]) -> None:
+        if held:
+            messages = history.changes(held, await self.thread.saved_values())
+            run = run | {"input": obj(run.get("input")) | {"messages": messages}}
+        self._start = self.backend.dialect.call(self.thread.url(), None, run)
+        self._start.query = self.source.query
+
         async def send() -> None:
             self._response = await self.start()
             headers = self._response.headers

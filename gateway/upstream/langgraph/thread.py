@@ -45,6 +45,8 @@ class RunRecord(msgspec.Struct):
 
 class _State(msgspec.Struct):
     values: Any = None
+    tasks: list[Any] | None = None
+    checkpoint: dict[str, Any] | None = None
 
 
 THREAD = msgspec.json.Decoder(ThreadRecord)
@@ -186,6 +188,13 @@ class Thread:
     async def state(self) -> bytes:
         return dumps(record_of(await self.ask("GET", "state"), _STATE).values)
 
+    async def saved_values(self) -> Any:
+        """What a new run begins with. The state also shows the writes of an unfinished step."""
+        state = record_of(await self.ask("GET", "state"), _STATE)
+        if state.tasks and (checkpoint := (state.checkpoint or {}).get("checkpoint_id")):
+            state = record_of(await self.ask("GET", "state", str(checkpoint)), _STATE)
+        return state.values
+
     async def status(self, run_id: str) -> str:
         return record_of(await self.ask("GET", "runs", run_id), _RUN).status
 
@@ -193,17 +202,18 @@ class Thread:
         return await self.ask("POST", "runs", run_id, "cancel", action="interrupt", wait="0")
 
     @asynccontextmanager
-    async def turn(self, lock: Lock, strategy: str) -> AsyncIterator[None]:
+    async def turn(self, lock: Lock, strategy: str, idle: bool = False) -> AsyncIterator[None]:
         """A block in which one run may be created on the thread without another running there.
 
         Aegra runs them all at once, and the writes of all but one are lost. The upstream is asked
         what runs, so runs that no gateway follows count too. The caller bounds the wait.
+        `idle` is for a block that reads the state, and so cannot leave the queueing to the server.
         """
         if strategy != "enqueue":
             await self._make_way(strategy)  # not behind those who are queued for the lock
         async with lock(self._lock_name("thread")):
             pause = 0.02
-            while await self._make_way(strategy):
+            while await self._make_way(strategy, idle and strategy == "enqueue"):
                 await trio.sleep(pause)
                 pause = min(pause * 1.5, 1)
             if self.server.guarded:
@@ -214,12 +224,13 @@ class Thread:
     def _lock_name(self, kind: str) -> str:
         return f"{kind} {self.url().partition('?')[0]}"
 
-    async def _make_way(self, strategy: str) -> bool:
+    async def _make_way(self, strategy: str, idle: bool = False) -> bool:
         """Whether other runs are in the way. They are told to stop, if the strategy is that."""
         runs = []
         for status in LIVE:  # in the order of a run's life, so that none slips between the two
             runs += await self.runs(status=status)
-        in_the_way = [run for run in runs if run.status in LIVE and not run.multitask_strategy]
+        live = (run for run in runs if run.status in LIVE)
+        in_the_way = [run for run in live if idle or not run.multitask_strategy]
         if in_the_way and strategy == "reject":
             raise Refusal(409, "thread_busy", "The thread has a run. Wait for it, or cancel it.")
         if in_the_way and strategy == "rollback":
