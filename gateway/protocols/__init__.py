@@ -1,6 +1,5 @@
 """One codec per wire protocol, and the tables that name them. Nothing here does I/O."""
 
-from gateway.errors import bad_request
 from gateway.protocols import (
     ag_ui,
     ai_sdk,
@@ -16,6 +15,7 @@ from gateway.protocols import (
     task,
 )
 from gateway.protocols.base import Dialect, Format, Input
+from gateway.protocols.messages import cannot_carry
 
 DIALECTS: dict[str, Dialect] = {
     codec.DIALECT.name: codec.DIALECT
@@ -40,6 +40,16 @@ FORMATS: dict[str, Format] = {
 
 #: A task's body is no conversation, so it can go only where any JSON is welcome.
 _TAKE_ANY_BODY = ("chat", "sse", "langgraph")
+#: Each of a conversation's `extras`: whose field it is, and the dialects with a counterpart.
+#: In a LangGraph thread, a `name` would mark a user's message as the graph's own.
+_EXTRAS = {
+    "name": ("a message's", ("openai", "ag-ui")),
+    "detail": ("an image's", ("openai", "openai-responses", "gemini", "langgraph")),
+    "strict": (
+        "a tool's",
+        ("openai", "openai-responses", "anthropic", "gemini", "ai-sdk", "langgraph"),
+    ),
+}
 
 
 def accepts(protocol: str, dialect: str) -> bool:
@@ -65,6 +75,8 @@ def translate(protocol: str, dialect: str, body: Input) -> Input:
     assert read and write, "the configuration admits only the pairs that `accepts` does"
     conversation = read(body)
     conversation.tidy()
-    if not conversation.messages:
-        raise bad_request("The request holds no message.")
+    for name, used in conversation.extras().items():
+        whose, carriers = _EXTRAS[name]
+        if used and dialect not in carriers:
+            raise cannot_carry(f"{whose} `{name}`")
     return write(conversation)

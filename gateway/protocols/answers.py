@@ -1,5 +1,6 @@
 """What the decoders of models and agents share: tool calls, citations and the finish reason."""
 
+import re
 import secrets
 from abc import abstractmethod
 from collections.abc import Hashable
@@ -26,6 +27,8 @@ _REASONS = {word: reason for reason, words in _SPELLINGS.items() for word in wor
 _GAVE_UP = ("abort", "insufficient_system_resource", "network_error", "schema_enforcement_failed")
 _EAGER_CITATIONS = 16
 _SIGNATURE = "tool_signature"
+#: The id that `start_call` gives to a call that came without one.
+MADE_UP_ID = re.compile("call_[0-9a-f]{24}")
 
 
 def obj(value: Any) -> Json:

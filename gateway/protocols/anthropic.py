@@ -130,7 +130,7 @@ def _call(url: str, method: str | None, input: Input) -> Call:
         raise bad_request(
             "`thinking` is enabled, but the tool call came back without its thinking, so the "
             "model would go on with thinking off. Send the assistant's message back whole, with "
-            "its signature."
+            "its signature. The OpenAI SDK's `runTools()` drops that."
         )
     return Call(
         "POST",
@@ -145,13 +145,15 @@ def _lost_its_thinking(input: Input) -> bool:
     seen: list[Any] = []
     for message in reversed(objs(input.get("messages"))):
         kinds = [block.get("type") for block in objs(message.get("content"))]
-        if message.get("role") == "user" and "tool_result" not in kinds:
+        # Words beside a result count too, or one lost signature would end the conversation.
+        if message.get("role") == "user" and set(map(as_text, kinds)) != {"tool_result"}:
             break
         seen += kinds
     return "tool_result" in seen and not any(kind in seen for kind in _THOUGHTS)
 
 
 def _write(conversation: Conversation) -> Input:
+    conversation.drop_empty(blank=True)  # the API refuses a block of white space
     body = conversation.settings(
         _SETTINGS, but=("tool_choice", "parallel_tool_calls", "response_format")
     )
@@ -197,7 +199,8 @@ def _tool_choice(conversation: Conversation) -> Json:
 def _blocks(message: Message) -> list[Json]:
     content = [_block(part) for part in message.content]
     if message.role == "tool":
-        return [given({"type": "tool_result", "tool_use_id": message.call_id, "content": content})]
+        result = {"type": "tool_result", "tool_use_id": message.call_id, "content": content}
+        return [given(result | {"is_error": message.failed or None})]
     return content + [
         {"type": "tool_use", "id": call.id, "name": call.name, "input": call.input()}
         for call in message.calls

@@ -6,10 +6,10 @@ from urllib.parse import quote
 from gateway import events as ev
 from gateway import sse
 from gateway.errors import bad_request
-from gateway.protocols.answers import Json, ObjectDecoder, count, obj, objs
+from gateway.protocols.answers import MADE_UP_ID, Json, ObjectDecoder, count, obj, objs
 from gateway.protocols.base import Call, Dialect, Input, upstream_error
 from gateway.protocols.jsontext import as_text, loads
-from gateway.protocols.messages import Conversation, Image, Message, given
+from gateway.protocols.messages import Conversation, Image, Message, cannot_carry, given
 
 _SETTINGS = {"model": "model"} | {
     name: f"generationConfig.{own}"
@@ -26,6 +26,7 @@ _SETTINGS = {"model": "model"} | {
     }.items()
 }
 _MODES = {"auto": "AUTO", "none": "NONE", "required": "ANY"}
+_RESOLUTIONS = {"low": "MEDIA_RESOLUTION_LOW", "high": "MEDIA_RESOLUTION_HIGH"}
 #: Finish reasons which mean that the model produced nothing usable.
 _FAILURES = (
     *("MALFORMED_FUNCTION_CALL", "MALFORMED_RESPONSE", "MISSING_THOUGHT_SIGNATURE"),
@@ -123,10 +124,11 @@ def _write(conversation: Conversation) -> Input:
     if (schema := conversation.answer_schema()) is not None:
         wanted = {"responseMimeType": "application/json", "responseJsonSchema": schema}
         body.setdefault("generationConfig", {}).update(given(wanted))
-    mode, name = conversation.tool_choice()
-    calling = mode and given({"mode": _MODES[mode], "allowedFunctionNames": name and [name]})
+    calling = _calling(conversation)
     system = conversation.system()
     tools = [tool.described("parametersJsonSchema") for tool in conversation.tools]
+    for tool in tools:
+        tool.pop("strict", None)
     contents = [
         {"role": "model" if own else "user", "parts": [p for m in messages for p in _parts(m)]}
         for own, messages in conversation.turns()
@@ -141,14 +143,28 @@ def _write(conversation: Conversation) -> Input:
     )
 
 
+def _calling(conversation: Conversation) -> Json:
+    mode, name = conversation.tool_choice()
+    # Strictness is a mode for all tools at once, and `ANY` includes it.
+    if mode in (None, "auto") and any(tool.strict for tool in conversation.tools):
+        return {"mode": "VALIDATED"}
+    return given({"mode": mode and _MODES[mode], "allowedFunctionNames": name and [name]})
+
+
+def _own_id(id: str) -> Json:
+    """A model that gives no ids may refuse the field."""
+    return {} if MADE_UP_ID.fullmatch(id) else given({"id": id})
+
+
 def _parts(message: Message) -> list[Json]:
     if message.role == "tool":
-        response = {"name": message.name, "response": {"output": message.text()}}
-        return [{"functionResponse": response}]
+        outcome = {"error" if message.failed else "output": message.text()}
+        response = {"name": message.tool_name, "response": outcome}
+        return [{"functionResponse": _own_id(message.call_id) | response}]
     # Of calls that were made together, the model signs only the first.
     missing = "" if any(c.signed_by("gemini") for c in message.calls) else _NO_SIGNATURE
     return [_part(part) for part in message.content] + [
-        {"functionCall": {"name": c.name, "args": c.input()}}
+        {"functionCall": _own_id(c.id) | {"name": c.name, "args": c.input()}}
         | given({"thoughtSignature": c.signed_by("gemini") or missing})
         for c in message.calls
     ]
@@ -157,6 +173,14 @@ def _parts(message: Message) -> list[Json]:
 def _part(part: str | Image) -> Json:
     if isinstance(part, str):
         return {"text": part}
+    if not part.detail:
+        return _image(part)
+    if part.detail not in _RESOLUTIONS:
+        raise cannot_carry("an image's `detail` other than `low` or `high`")
+    return _image(part) | {"mediaResolution": {"level": _RESOLUTIONS[part.detail]}}
+
+
+def _image(part: Image) -> Json:
     if inline := part.inline():
         return {"inlineData": {"mimeType": inline[0], "data": inline[1]}}
     media_type = part.media_type or mimetypes.guess_type(part.url.partition("?")[0])[0]

@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.errors import Refusal, bad_request
-from gateway.protocols.jsontext import loads_inner
+from gateway.protocols.jsontext import as_text, loads_inner
 
 T = TypeVar("T")
 Role = Literal["system", "user", "assistant", "tool"]
@@ -46,6 +46,8 @@ class Image(Struct):
     #: A web address or a `data:` URL. The gateway never fetches it.
     url: str
     media_type: str | None = None
+    #: How closely the model is to look, if the caller chose: `low`, `high`, ...
+    detail: str | None = None
 
     def inline(self) -> tuple[str, str] | None:
         """The media type and the base64 data, if the URL holds the image itself."""
@@ -70,11 +72,18 @@ class ToolCall(Struct):
         signer, _, signature = self.signature.partition(":")
         return signature if signer == dialect else ""
 
-    def input(self) -> dict[str, Any]:
-        value = loads_inner(self.arguments.encode(errors="replace").strip() or b"{}")
-        if not isinstance(value, dict):
-            raise cannot_carry(f"tool call {self.id}, whose arguments are not a JSON object,")
-        return value
+    def input(self) -> Any:
+        return loads_inner(self.arguments.encode(errors="replace"))
+
+    def mend(self) -> None:
+        """Makes the arguments a JSON object, since providers refuse a history with any other.
+
+        A stop cuts them short and models get them wrong, and neither may end the conversation.
+        """
+        if not self.arguments.strip():
+            self.arguments = "{}"
+        elif not isinstance(self.input(), dict):
+            self.arguments = as_text({"invalid_arguments": self.arguments})
 
 
 def write_signature(signature: str) -> dict[str, Any]:
@@ -94,9 +103,12 @@ class Message(Struct):
     content: list[str | Image] = []
     #: What an assistant message asks for.
     calls: list[ToolCall] = []
-    #: The call that a tool message answers, and that tool's name.
+    #: The call that a tool message answers, that tool's name, and whether it failed.
     call_id: str = ""
-    name: str = ""
+    tool_name: str = ""
+    failed: bool = False
+    #: Who speaks, where several share a role.
+    name: str | None = None
     #: The client's own id for the message, if it has one.
     id: str | None = None
 
@@ -106,7 +118,14 @@ class Message(Struct):
 
     @property
     def words(self) -> str:
-        return "\n".join(part for part in self.content if isinstance(part, str))
+        # A model's parts are pieces of one stream, and bring their own spacing.
+        gap = "" if self.role == "assistant" else "\n"
+        return gap.join(part for part in self.content if isinstance(part, str))
+
+    def fail(self, error: str) -> None:
+        """Says so in the text too, since most providers have no flag for a failed call."""
+        self.failed = True
+        self.content.append(f"Error: {error}")
 
     def text(self) -> str:
         """The content, for a place that takes nothing but text."""
@@ -119,12 +138,14 @@ class Tool(Struct):
     name: str
     description: str | None = None
     parameters: dict[str, Any] | None = None
+    strict: bool | None = None
 
     def schema(self) -> dict[str, Any]:
         return self.parameters or {"type": "object", "properties": {}}
 
     def described(self, schema_key: str = "parameters") -> dict[str, Any]:
-        return {"name": self.name, "description": self.description or "", schema_key: self.schema()}
+        said = {"name": self.name, "description": self.description or "", schema_key: self.schema()}
+        return said | ({"strict": True} if self.strict else {})
 
 
 class Conversation(Struct):
@@ -139,26 +160,66 @@ class Conversation(Struct):
     labels: dict[str, Any] = {}
 
     def tidy(self) -> None:
-        """Drops what a stopped or failed turn leaves in a history, and providers refuse.
+        """Puts a client's history into the shape that providers take."""
+        self._pair_calls()
+        self.drop_empty()
 
-        That is empty text, empty messages, and calls and results that lack each other.
+    def _pair_calls(self) -> None:
+        """Makes each turn that calls tools one message, followed by its results in call order.
+
+        Some providers match results by position. Calls and results that lack each other, as a
+        stopped or failed turn leaves them, are dropped.
         """
         asked: dict[str, ToolCall] = {}
-        answered: set[int] = set()
+        results: dict[int, Message] = {}
+        turns: list[Message] = []
+        calling: Message | None = None
         for message in self.messages:
-            message.content = [part for part in message.content if part != ""]
             asked |= {call.id: call for call in message.calls}
-            if message.role == "tool" and (call := asked.pop(message.call_id, None)):
-                message.name = call.name
-                answered |= {id(call), id(message)}
+            if message.role == "tool":
+                if call := asked.pop(message.call_id, None):
+                    call.mend()
+                    # Older clients repeat the tool's name as the speaker's.
+                    message.tool_name, message.name = call.name, None
+                    results[id(call)] = message
+                calling = None
+            elif calling and message.role == "assistant":
+                calling.content += message.content
+                calling.calls += message.calls
+            else:
+                turns.append(message)
+                calling = message if message.calls else None
+        self.messages = []
+        for turn in turns:
+            turn.calls = [call for call in turn.calls if id(call) in results]
+            self.messages += turn, *(results[id(call)] for call in turn.calls)
+
+    def drop_empty(self, *, blank: bool = False) -> None:
+        """Drops empty text, with `blank` also white space, and messages that then say nothing."""
+        kept: list[Message] = []
+        unasked = False
         for message in self.messages:
-            message.calls = [call for call in message.calls if id(call) in answered]
-        self.messages = [
-            message
-            for message in self.messages
-            if (id(message) in answered if message.role == "tool" else message.content)
-            or message.calls
-        ]
+            message.content = [
+                part
+                for part in message.content
+                if isinstance(part, Image) or (part.strip() if blank else part)
+            ]
+            if says := bool(message.content or message.calls or message.role == "tool"):
+                kept.append(message)
+            # Without the user's last message, the model would go on with its previous answer.
+            if message.role == "user" or (says and message.role != "system"):
+                unasked = not says
+        if unasked or not kept:
+            raise bad_request("The request holds no message.")
+        self.messages = kept
+
+    def extras(self) -> dict[str, bool]:
+        """Whether it uses each of the fields that bear on the answer and that few dialects have."""
+        return {
+            "name": any(message.name for message in self.messages),
+            "detail": any(image.detail for m in self.messages for image in m.images),
+            "strict": any(tool.strict for tool in self.tools),
+        }
 
     def system(self) -> str:
         return "\n\n".join(m.text() for m in self.messages if m.role == "system")

@@ -56,7 +56,7 @@ def _message(message: Message) -> Json:
     calls = [{"function": {"name": call.name, "arguments": call.input()}} for call in message.calls]
     images = [_image(image) for image in message.images]
     return {"role": message.role, "content": message.words} | given(
-        {"images": images, "tool_calls": calls, "tool_name": message.name}
+        {"images": images, "tool_calls": calls, "tool_name": message.tool_name}
     )
 
 

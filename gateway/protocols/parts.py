@@ -101,6 +101,9 @@ class PartsEncoder(DeltaEncoder):
     @abstractmethod
     def end(self, error: ev.Error | None, complete: ev.Complete, out: list[bytes]) -> None: ...
 
+    def call_signed(self, call: OpenCall, signature: str, out: list[bytes]) -> None:
+        call.signature = signature
+
     def new_id(self) -> str:
         self._count += 1
         return f"{self.run_id}-{self._count}"
@@ -131,7 +134,7 @@ class PartsEncoder(DeltaEncoder):
             case _ if (signed := signature_in(event)) and (
                 call := self._calls.get((event.source, signed[0]))
             ):
-                call.signature = signed[1]
+                self.call_signed(call, signed[1], out)
             case _:
                 self.other(event, out)
 

@@ -143,7 +143,7 @@ def _items(message: Message) -> list[Json]:
         return [{"type": "function_call_output", "call_id": message.call_id, "output": content}]
     said: list[Json] = [{"role": message.role, "content": content}] if content else []
     return said + [
-        {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments or "{}"}
+        {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments}
         for c in message.calls
     ]
 
@@ -151,7 +151,7 @@ def _items(message: Message) -> list[Json]:
 def _part(part: str | Image) -> Json:
     if isinstance(part, str):
         return {"type": "input_text", "text": part}
-    return {"type": "input_image", "image_url": part.url, "detail": "auto"}
+    return {"type": "input_image", "image_url": part.url, "detail": part.detail or "auto"}
 
 
 DIALECT = Dialect("openai-responses", _call, ResponsesDecoder, write=_write)

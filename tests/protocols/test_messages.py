@@ -86,12 +86,46 @@ def said(content, role="user"):
     return {"messages": [{"role": role, "content": content}]}
 
 
-def picture(url):
-    return said([{"type": "image_url", "image_url": {"url": url}}])
+def picture(url, **fields):
+    return said([{"type": "image_url", "image_url": {"url": url, **fields}}])
 
 
 PDF = {"type": "file", "mediaType": "application/pdf", "url": "u"}
 TWO = {"messages": said("a")["messages"] * 2}
+STRICT = {"tools": [{"type": "function", "function": {"name": "f", "strict": True}}]}
+NAMED = {"messages": [{"role": "user", "name": "ann", "content": "a"}]}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "dialect", "fields", "expected"),
+    [
+        ("openai", "openai-responses", STRICT, "'strict': True"),
+        ("openai", "anthropic", STRICT, "'strict': True"),
+        ("openai", "ai-sdk", STRICT, "'strict': True"),
+        ("openai", "gemini", STRICT, "'VALIDATED'"),
+        ("openai", "gemini", STRICT | {"tool_choice": "required"}, "'ANY'"),
+        ("ai-sdk", "openai", {"tools": {"f": {"strict": True}}}, "'strict': True"),
+        ("openai", "openai-responses", picture(IMAGE, detail="low"), "'detail': 'low'"),
+        ("openai", "langgraph", picture(IMAGE, detail="low"), "'detail': 'low'"),
+        ("openai", "gemini", picture(IMAGE, detail="low"), "MEDIA_RESOLUTION_LOW"),
+        ("openai", "anthropic", picture(IMAGE, detail="auto"), "base64"),
+        ("openai", "ag-ui", NAMED, "'name': 'ann'"),
+        ("ag-ui", "openai", NAMED, "'name': 'ann'"),
+    ],
+)
+def test_a_field_with_a_counterpart_is_carried(protocol, dialect, fields, expected):
+    assert expected in str(translate(protocol, dialect, greeting(protocol) | fields))
+
+
+def test_gemini_gets_no_field_that_it_would_refuse():
+    assert "strict" not in str(translate("openai", "gemini", greeting("openai") | STRICT))
+
+
+def test_a_result_that_repeats_its_tools_name_names_no_speaker():
+    body = copy.deepcopy(CONVERSATION["openai"])
+    body["messages"][3]["name"] = "weather"
+    expected = translate("openai", "gemini", CONVERSATION["openai"])
+    assert translate("openai", "gemini", body) == expected
 
 
 @pytest.mark.parametrize(
@@ -103,6 +137,11 @@ TWO = {"messages": said("a")["messages"] * 2}
         ("openai", "gemini", {"tools": [{"type": "custom"}]}, "`custom`"),
         ("openai", "ollama", picture("https://example.org/a.png"), "web address"),
         ("openai", "ollama", {"tool_choice": "required"}, "`tool_choice`"),
+        ("openai", "ollama", STRICT, "a tool's `strict`"),
+        ("openai", "anthropic", picture(IMAGE, detail="low"), "an image's `detail`"),
+        ("openai", "gemini", picture(IMAGE, detail="original"), "an image's `detail`"),
+        ("openai", "openai-responses", NAMED, "a message's `name`"),
+        ("ag-ui", "langgraph", NAMED, "a message's `name`"),
         ("openai", "chat", picture(IMAGE), "an image"),
         ("openai", "chat", said("a", "system"), "system text"),
         ("openai", "chat", TWO, "earlier messages"),

@@ -55,8 +55,8 @@ def test_a_lost_signature_is_refused_where_thinking_would_silently_stop():
 
 
 def test_gemini_gets_each_call_as_it_made_it():
-    call = {"functionCall": {"name": "f", "args": {}}}
-    parts = [call | {"thoughtSignature": SIGNATURE}, call]
+    first, second = ({"functionCall": {"id": id, "name": "f", "args": {}}} for id in "ab")
+    parts = [first | {"thoughtSignature": SIGNATURE}, second]
     answer = frame({"candidates": [{"content": {"parts": parts}, "finishReason": "STOP"}]})
     assert sent("gemini", history("gemini", answer))["contents"][1]["parts"] == parts
 

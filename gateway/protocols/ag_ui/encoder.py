@@ -70,10 +70,12 @@ class AgUiEncoder(PartsEncoder):
     def call_args(self, call: OpenCall, piece: str, out: list[bytes]) -> None:
         out.append(_frame("TOOL_CALL_ARGS", toolCallId=call.id, delta=piece))
 
+    def call_signed(self, call: OpenCall, signature: str, out: list[bytes]) -> None:
+        # At once, since the client keeps a call that is stopped halfway and may answer it.
+        fields = {"subtype": "tool-call", "entityId": call.id, "encryptedValue": signature}
+        out.append(_frame("REASONING_ENCRYPTED_VALUE", **fields))
+
     def call_ready(self, call: OpenCall, served: bool, out: list[bytes]) -> None:
-        if call.signature:
-            fields = {"subtype": "tool-call", "entityId": call.id, "encryptedValue": call.signature}
-            out.append(_frame("REASONING_ENCRYPTED_VALUE", **fields))
         out.append(_frame("TOOL_CALL_END", toolCallId=call.id))
 
     def call_result(self, call: OpenCall, result: Any, out: list[bytes]) -> None:

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 from gateway.protocols.answers import Json, objs
-from gateway.protocols.jsontext import as_text, loads_inner
+from gateway.protocols.jsontext import as_text
 from gateway.protocols.messages import (
     Conversation,
     Image,
@@ -36,6 +36,7 @@ class _Tool(Struct, rename="camel"):
     description: str | None = None
     parameters: Json | None = None
     input_schema: Json | None = None
+    strict: bool | None = None
 
 
 class _Request(Struct):
@@ -51,7 +52,7 @@ def read(body: Json) -> Conversation:
     for message in request.messages:
         messages += _read_message(message)
     tools = [
-        Tool(name, tool.description, tool.input_schema or tool.parameters)
+        Tool(name, tool.description, tool.input_schema or tool.parameters, tool.strict)
         for name, tool in (request.tools or {}).items()
     ]
     return Conversation(messages, tools, request.id, given(body, but=_READ_APART))
@@ -73,34 +74,41 @@ def continued(body: Json) -> Json | None:
 def _read_message(message: _Message) -> Iterator[Message]:
     """One UI message holds all the steps of an answer, each call with its result."""
     step, results = Message(message.role, id=message.id), list[Message]()
+    waiting = False
     for part in message.parts or [{"type": "text", "text": message.content}]:
         kind = as_text(part.get("type"))
-        if results and kind in ("step-start", "text"):
+        # A backend that runs its own tools goes on unannounced. Text after a call that is left
+        # to the client was written before there was a result.
+        if results and (kind == "step-start" or (kind == "text" and not waiting)):
             yield from (step, *results)
-            step, results = Message(message.role), []
+            step, results, waiting = Message(message.role), [], False
         if kind.startswith("tool-") or kind == "dynamic-tool":
             name = as_text(part.get("toolName")) or kind.removeprefix("tool-")
             call = ToolCall(as_text(part.get("toolCallId")), name, as_text(part.get("input")))
             call.signature = read_signature(part.get("callProviderMetadata"))
             step.calls.append(call)
-            if (result := _read_result(part)) is not None:
-                results.append(Message("tool", [result], call_id=call.id))
+            if result := _read_result(call, part):
+                results.append(result)
+                waiting |= not part.get("providerExecuted")
         elif kind != "step-start" and not kind.startswith(_DISPLAY):
             step.content.append(_read_content(kind, part))
     yield from (step, *results)
 
 
-def _read_result(part: Json) -> str | None:
+def _read_result(call: ToolCall, part: Json) -> Message | None:
+    result = Message("tool", call_id=call.id)
     match part.get("state"):
         case "output-available":
-            return as_text(part.get("output"))
+            result.content = [as_text(part.get("output"))]
         case "output-error":
-            return as_text(part.get("errorText"))
+            result.fail(as_text(part.get("errorText")))
         case "output-denied":
-            return "The user denied this call."
+            result.content = ["The user denied this call."]
         case "approval-responded":
             raise cannot_carry("a tool approval")
-    return None
+        case _:
+            return None
+    return result
 
 
 def _read_content(kind: str, part: Json) -> str | Image:
@@ -117,7 +125,7 @@ def write(conversation: Conversation) -> Json:
     calls: dict[str, Json] = {}
     for message in conversation.messages:
         if message.role == "tool":
-            calls[message.call_id]["output"] = message.text()
+            calls[message.call_id] |= _write_result(message)
             continue
         asked = {call.id: _write_call(call) for call in message.calls}
         calls |= asked
@@ -126,6 +134,7 @@ def write(conversation: Conversation) -> Json:
         messages.append({"id": id, "role": message.role, "parts": parts})
     tools = {
         tool.name: {"description": tool.description or "", "parameters": tool.schema()}
+        | given({"strict": tool.strict})
         for tool in conversation.tools
     }
     own = {
@@ -138,12 +147,13 @@ def write(conversation: Conversation) -> Json:
 
 
 def _write_call(call: ToolCall) -> Json:
-    return {
-        "type": f"tool-{call.name}",
-        "toolCallId": call.id,
-        "state": "output-available",
-        "input": loads_inner(call.arguments.encode(errors="replace") or b"{}"),
-    }
+    return {"type": f"tool-{call.name}", "toolCallId": call.id, "input": call.input()}
+
+
+def _write_result(message: Message) -> Json:
+    if message.failed:
+        return {"state": "output-error", "errorText": message.text()}
+    return {"state": "output-available", "output": message.text()}
 
 
 def _write_part(part: str | Image) -> Json:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from gateway.protocols.answers import Json
+from gateway.protocols.answers import Json, obj
 from gateway.protocols.jsontext import as_text, loads_inner
 from gateway.protocols.messages import (
     Conversation,
@@ -63,6 +63,7 @@ class WireCall(Struct):
 class _Message(Struct):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[Json] | None = None
+    name: str | None = None
     refusal: str | None = None
     tool_calls: list[WireCall] | None = None
     tool_call_id: str | None = None
@@ -114,6 +115,7 @@ def _read_message(message: _Message) -> Message:
         [content] if isinstance(content, str) else [_read_part(part) for part in content],
         [call.read() for call in message.tool_calls or ()],
         message.tool_call_id or "",
+        name=message.name,
     )
 
 
@@ -122,7 +124,8 @@ def _read_part(part: Json) -> str | Image:
         case {"text": str(text)} | {"refusal": str(text)}:
             return text
         case {"image_url": {"url": str(url)} | str(url)}:
-            return Image(url)
+            detail = as_text(obj(part["image_url"]).get("detail"))
+            return Image(url, detail=None if detail in ("", "auto") else detail)
     raise cannot_carry(f"content of type `{part.get('type')}`")
 
 
@@ -143,11 +146,11 @@ def write_call(call: ToolCall) -> Json:
 
 
 def _write_message(message: Message) -> Json:
-    if message.role == "user" and message.images:
-        return {"role": "user", "content": [_write_part(part) for part in message.content]}
+    pictured = message.images and message.role == "user"
+    content = [_write_part(part) for part in message.content] if pictured else message.text()
     calls = [write_call(call) | _extra_content(call) for call in message.calls]
-    return {"role": message.role, "content": message.text()} | given(
-        {"tool_calls": calls, "tool_call_id": message.call_id}
+    return {"role": message.role, "content": content} | given(
+        {"name": message.name, "tool_calls": calls, "tool_call_id": message.call_id}
     )
 
 
@@ -160,4 +163,4 @@ def _extra_content(call: ToolCall) -> Json:
 def _write_part(part: str | Image) -> Json:
     if isinstance(part, str):
         return {"type": "text", "text": part}
-    return {"type": "image_url", "image_url": {"url": part.url}}
+    return {"type": "image_url", "image_url": {"url": part.url} | given({"detail": part.detail})}
