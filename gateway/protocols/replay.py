@@ -32,7 +32,7 @@ class Replay:
                 self._hold(body.pop(field), body, frame.id)
             else:
                 self.release()
-                self._add(frame.id, sse.encode(frame.data, frame.event), body)
+                self.add(frame.id, sse.encode(frame.data, frame.event), body)
 
     def finish(self) -> bytes:
         self.release()
@@ -54,8 +54,8 @@ class Replay:
         if body := self._held:
             body[self._delta_fields[body["type"]]] = "".join(self._pieces)
             self._held, self._pieces, self._size = None, [], 0
-            self._add(self._id, sse.encode(dumps(body)), body)
+            self.add(self._id, sse.encode(dumps(body)), body)
 
-    def _add(self, id: str, frame: bytes, body: Json) -> None:
+    def add(self, id: str, frame: bytes, body: Json) -> None:
         self.frames.append(b"id: %b\n%b" % (id.encode(), frame))
         self.note(body)

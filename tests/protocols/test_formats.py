@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from gateway import events as ev
 from gateway.protocols.ag_ui.encoder import Reattachment
-from gateway.protocols.ai_sdk.encoder import replay
+from gateway.protocols.ai_sdk.resuming import Rebuild
 from gateway.protocols.openai.completion import Completion
 from tests.protocols.backends import CALL, DONE, TEXT, THINKING, script
 from tests.protocols.harness import encode, read
@@ -41,7 +41,7 @@ def test_a_format_keeps_the_words_and_never_turns_a_failure_into_a_success(forma
 @given(st.lists(EVENTS), st.sampled_from(ENDS), st.integers(0, 40))
 def test_a_compacted_replay_and_the_rest_read_like_the_whole(format, events, end, cut):
     frames = with_ids(encode(format, [*events, end]))
-    compactor = replay({}) if format == "ai-sdk" else Reattachment([], {})
+    compactor = Rebuild({}) if format == "ai-sdk" else Reattachment([], {})
     for frame in frames[:cut]:
         compactor.feed(frame)
     short = parse_sse(compactor.finish())

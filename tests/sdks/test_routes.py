@@ -155,7 +155,7 @@ def test_an_ai_sdk_replay_is_compacted_and_for_its_owner_alone(gateway, client, 
     first = send(client, "ai-sdk", "chat", greeting("ai-sdk", "a/b")).finish()
     replay = client.sse("GET", "/ai-sdk/chat/a%2Fb/stream")
     assert [f.json["delta"] for f in replay.finish() if f.type == "text-delta"] == [TEXT]
-    assert (replay.frames[0], replay.frames[-2:]) == (first[0], first[-2:])
+    assert (replay.frames[0].json, replay.frames[-2:]) == (first[0].json, first[-2:])
     assert replay.response.headers["x-vercel-ai-ui-message-stream"] == "v1"
     other = gateway.new_client(headers={"X-User": "other"})
     assert other.get("/ai-sdk/chat/a%2Fb/stream").status_code == 204

@@ -7,7 +7,7 @@ import uuid
 import pytest
 from playwright.sync_api import expect
 
-from tests.protocols.backends import PIECES, TEXT, THINKING
+from tests.protocols.backends import DONE, PIECES, TEXT, THINKING, chunk
 from tests.sdks.documented import documented_config, example
 from tests.sdks.stage import Stage
 from tests.sdks.worker import HERE
@@ -96,3 +96,43 @@ def test_a_failed_or_cut_answer_is_an_error_before_and_after_a_reload(chat, stag
         shows(chat, status="error", text=PIECES[0])
         assert words in chat.inner_text("#error")
         chat.reload()
+
+
+def test_a_reload_keeps_a_tool_output_that_was_not_sent(chat, stage):
+    stage.play("tool")
+    chat.evaluate("sessionStorage.manual = true")
+    chat.click("text=Send")
+    shows(chat, outputs="Sunny", status="ready")
+    chat.reload()
+    chat.wait_for_function("window.finished")
+    shows(chat, outputs="Sunny", text=TEXT, status="ready")
+    assert chat.evaluate("sessionStorage.ran") == "1"
+
+
+def test_a_reload_puts_no_old_answer_under_a_refused_edit(chat, stage):
+    stage.play("text")
+    chat.click("text=Send")
+    shows(chat, text=TEXT, status="ready")
+    chat.click("text=Edit")
+    shows(chat, text="", status="error")
+    with chat.expect_response("**/stream") as resumed:
+        chat.reload()
+    assert resumed.value.status == 204
+
+
+def test_a_reload_in_a_calls_arguments_doubles_nothing(chat, stage):
+    def scene(call):
+        begun = {"index": 0, "id": "a", "function": {"name": "f", "arguments": "{"}}
+        call.send(chunk({"content": TEXT}) + chunk({"tool_calls": [begun]}))
+        call.wait(stage.gate)
+        rest = {"index": 0, "function": {"arguments": "}"}}
+        call.send(chunk({"tool_calls": [rest]}, "tool_calls") + DONE)
+
+    stage.play(scene)
+    chat.evaluate("sessionStorage.manual = true")
+    chat.click("text=Send")
+    chat.wait_for_function("sessionStorage[location.hash.slice(1)].includes('input-streaming')")
+    chat.reload()
+    shows(chat, status="streaming")
+    stage.gate.set()
+    shows(chat, status="ready", text=TEXT, outputs="Sunny")

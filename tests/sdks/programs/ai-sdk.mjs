@@ -1,6 +1,6 @@
 // The AI SDK's own chat, as `useChat` drives it, without React.
 
-class State {
+export class State {
   status = "ready";
   error = undefined;
   messages = [];
