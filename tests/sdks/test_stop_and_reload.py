@@ -199,3 +199,12 @@ def test_a_replay_keeps_earlier_steps_under_an_id_that_the_upstream_changed(chat
     chat.answers(typed("start", messageId="new") + PAID + ENDING)
     first = chat.tab(STEP, responded(True)).call("sendMessage").until("ended", 1)
     assert first.reloaded().settled()["messages"][-1]["parts"][1]["output"] == "paid"
+
+
+def test_an_earlier_denial_does_not_fall_on_a_later_call_with_the_same_id(chat):
+    chat.answers(OPENING, ASKS + PAID + ENDING)
+    first = chat.tab(STEP, responded(False) | {"state": "output-denied"}).call("sendMessage")
+    wait_until(lambda: chat.calls, "the upstream to be called")
+    second = first.reloaded().until("status", "streaming")
+    chat.gate.set()
+    assert second.parts()[3] == first.parts()[3]

@@ -80,6 +80,8 @@ class Rebuild(Replay):
             if "toolCallId" in part:
                 id = as_text(part["toolCallId"])
                 self.frames += self._retell(id, self._answered(id) or part, part)
+                if part.get("state") == "output-denied":
+                    self._denials.pop(id, None)  # it came in an earlier run
             else:
                 self.frames += retell(f"earlier-{number}", part)
 
