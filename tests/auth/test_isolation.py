@@ -62,6 +62,7 @@ TABLE = [
     ("task", "POST", "/task/runs/{run}/cancel", 403),
     ("sdk", "POST", "/ai-sdk", 200),
     ("sdk", "GET", "/ai-sdk/s/stream", 204),
+    ("sdk", "POST", "/ai-sdk/s/stream", 204),
     ("sdk", "POST", "/ai-sdk/s/stop", 200),
     ("agui", "POST", "/ag-ui", 200),
     ("agui", "POST", "/ag-ui/a/stop", 200),
