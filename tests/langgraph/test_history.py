@@ -1,8 +1,9 @@
 """A translated route gives a thread the history that its client holds."""
 
+import random
+
 import pytest
 
-from gateway.errors import Refusal
 from gateway.protocols.langgraph.history import changes
 from tests.langgraph.helpers import new_thread
 from tests.support import Gateway
@@ -60,19 +61,21 @@ def turn(question, answer):
 
 
 @pytest.mark.parametrize("protocol", PROTOCOLS)
-def test_regenerating_editing_and_going_back_to_a_branch(client, server, protocol):
+def test_regenerating_and_editing(client, server, protocol):
     chat = Chat(client, server, protocol)
     first = [user("one"), chat.send(user("one"))]
     stands = turn("one", first[1])
-    old = chat.send(*first, user("two"))
+    chat.send(*first, user("two"))
 
     again = chat.send(*first, user("two"))
     assert chat.thread == stands + turn("two", again)
 
-    third = chat.send(*first, user("two"), old, user("three"))
-    assert chat.thread == [*stands, "two", old["content"], *turn("three", third)]
+    third = chat.send(*first, user("two"), again, user("three"))
+    assert chat.thread == stands + turn("two", again) + turn("three", third)
 
     edited = chat.send(*first, user("dos"))
+    if protocol == "openai":  # without ids, only the newest turn can be gone back on
+        stands += turn("two", again) + turn("three", third)
     assert chat.thread == stands + turn("dos", edited)
 
 
@@ -131,12 +134,10 @@ def test_what_cannot_be_done_is_refused_and_changes_nothing(client, server):
     chat = Chat(client, server, "ai-sdk", "plain")
     first = [user("dict"), chat.send(user("dict"))]
     chat.send(*first, user("dict", "2"))
-    strange = [user("a"), {"role": "assistant", "content": "b"}, user("c")]
 
-    for messages, cause in (([user("dict")], "add_messages"), (strange, "no turn in common")):
-        refusal = chat.post(*messages)
-        assert (refusal.status_code, refusal.json()["error"]) == (400, "untranslatable")
-        assert cause in refusal.json()["message"]
+    refusal = chat.post(user("dict"))
+    assert (refusal.status_code, refusal.json()["error"]) == (400, "untranslatable")
+    assert "add_messages" in refusal.json()["message"]
     assert chat.thread == ["dict", "hello world"] * 2
 
 
@@ -158,15 +159,26 @@ def merged(thread, held):
         pytest.param("", "a A b", "a A b", id="a new thread"),
         pytest.param("a t A", "HI a A b", "a t A b", id="a greeting"),
         pytest.param("y t A y t B y t C", "y C d", "y t A y t B y t C d", id="a window"),
-        pytest.param("y t A y t A", "y A y", "y t A y", id="equal turns"),
+        pytest.param("y t A y t A", "y A y", "y t A y t A y", id="equal turns"),
         pytest.param("sum b t B", "a A b B c", "sum b t B c", id="a summary"),
         pytest.param("sum t B", "a A b B c", "sum t B c", id="a summary without a question"),
         pytest.param("a A check t B", "a AB c", "a A check t B c", id="the graph asks itself"),
         pytest.param("a note t A", "a A b", "a note t A b", id="the graph adds a note"),
         pytest.param("a t A", "a PLANA b", "a t A b", id="more was shown than kept"),
         pytest.param("a t A b", "a A b HALF c", "a t A b HALF c", id="a stopped answer"),
-        pytest.param("a t A b B c C", "a A c C d", "a t A c C d", id="a deleted turn"),
-        pytest.param("a t A b", "a A c", "a t A c", id="an edit after a failure"),
+        pytest.param(
+            "y D b B y D d E", "b B y D d E f", "y D b B y D d E f", id="a repeat in a window"
+        ),
+        pytest.param("a A masked B", "a A b B c", "a A masked B c", id="a masked question"),
+        pytest.param("a A b t CITED", "a A b RAW c", "a A b t CITED c", id="an edited answer"),
+        pytest.param("a A a t CITED", "a A a RAW c", "a A a t CITED c", id="the same, asked twice"),
+        pytest.param("a A b t B", "a A b", "a A b", id="a regeneration"),
+        pytest.param("a A b t B", "a A c", "a A c", id="an edit"),
+        pytest.param("a A b B c C", "a A d", "a A b B c C d", id="an earlier edit, without ids"),
+        pytest.param("a t", "a", "a t a", id="a turn that ends in a tool's result"),
+        pytest.param("b B", "a A b", "b B b", id="a trimmed thread"),
+        pytest.param("a A", "b B c", "a A c", id="a strange history"),
+        pytest.param("a t A b", "a A c", "a t A b c", id="a graph's closing note"),
         pytest.param("a t A", "b c", "a t A b c", id="two new messages"),
     ],
 )
@@ -174,11 +186,33 @@ def test_turns_are_matched(thread, held, after):
     assert merged(thread, held) == after
 
 
-def test_a_failed_message_can_be_sent_again_where_nothing_can_be_removed():
-    sent = [{"role": "user", "content": "a"}]
-    assert changes(sent, {"messages": sent}) == sent
+def test_a_conversation_goes_on_after_a_failure_or_a_stop_where_nothing_can_be_removed():
+    asked = [user("a")]
+    assert changes(asked, {"messages": asked}) == []
+    later = [{"role": "assistant", "content": "half"}, user("b")]
+    assert changes(asked + later, {"messages": asked}) == later
 
 
-def test_a_strange_history_does_not_wipe_a_thread():
-    with pytest.raises(Refusal, match="no turn in common"):
-        merged("a A", "b B c")
+@pytest.mark.parametrize("seed", range(5))
+def test_a_conversation_that_only_goes_on_never_loses_a_message(seed):
+    """Few different words, any window, failures, stops, and a graph that rewrites both sides."""
+    rng = random.Random(seed)
+    for _ in range(100):
+        thread, held, named, masks = [], [], rng.random() < 0.5, rng.random() < 0.3
+        cites = rng.random() < 0.3
+        for _ in range(12):
+            held.append(
+                user(rng.choice("abc"), str(rng.random())) | ({} if named else {"id": None})
+            )
+            sent = changes(held[-rng.randint(1, 9) :], {"messages": thread})
+            assert not any(each["role"] == "remove" for each in sent), (thread, held)
+            for each in sent:
+                text = "masked" if masks and each["content"] == "a" else each["content"]
+                id = each.get("id") or str(rng.random())
+                thread.append({"type": each["role"], "content": text, "id": id})
+            answer, fate = rng.choice("XY"), rng.random()
+            if fate > 0.1:
+                held.append({"role": "assistant", "content": answer})
+            if fate > 0.2:
+                text = "cited" if cites and answer == "X" else answer
+                thread.append({"type": "ai", "content": text, "id": str(rng.random())})

@@ -34,6 +34,12 @@ def test_each_form_is_told_once_and_the_history_is_not(client, server):
     assert told == dict.fromkeys(cases, "hello world")
 
 
+@pytest.mark.parametrize("graph", ["returning", "returning_nested"])
+def test_only_what_a_node_adds_to_a_streamed_answer_follows_it(client, server, graph):
+    frames = client.start(server.kind, after_a_turn("suffix", graph)).finish()
+    assert text_of(frames) == "hello there, wide world"
+
+
 @pytest.mark.parametrize("graph", ["returning", "returning_nested", "plain_nested"])
 def test_tool_traffic_in_dicts_is_told_once(client, server, graph):
     events = events_of(client.start(server.kind, after_a_turn("tools", graph)).finish())

@@ -1,12 +1,10 @@
-"""What to send to a thread so that its messages become those that a client holds.
+"""What to send to a thread, given the messages that a client holds.
 
-The two never match one for one: a thread also has the graph's tool traffic and notes, and either
-side may have dropped its oldest turns. So they are compared by turns, a question and what
-follows it. The thread keeps its turns up to the first that differs, and gets the client's from
-there on.
+The two never match one for one: a graph adds tool traffic and notes, masks questions, edits answers
+and trims, and a client may send only its latest turns. So the thread is right about the past, and
+loses only turns that the client has plainly gone back on. In doubt, it keeps them.
 """
 
-from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import takewhile
@@ -21,25 +19,42 @@ Entry = dict[str, Any]
 
 @dataclass
 class _Turn:
+    """A question and what follows it."""
+
     #: The place of its first message among all.
     start: int
     messages: list[Message] = field(default_factory=list)
 
-    @cached_property
-    def question(self) -> str | None:
-        return words(self.messages[0]) if _asks(self.messages[0]) else None
+    @property
+    def end(self) -> int:
+        return self.start + len(self.messages)
+
+    @property
+    def bare(self) -> bool:
+        return len(self.messages) == 1 and _asks(self.messages[0])
 
     @cached_property
     def answers(self) -> list[str]:
         spoken = (m for m in self.messages if m.type in ("ai", "human") and not _asks(m))
         return [text for text in map(words, spoken) if text]
 
+    @cached_property
+    def said(self) -> str:
+        return "".join(self.answers)
+
     @property
     def id(self) -> str | None:
-        return self.messages[0].id
+        return self.messages[0].id if _asks(self.messages[0]) else None
 
-    def asks_as(self, other: "_Turn") -> bool:
-        return self.question == other.question or bool(self.id and self.id == other.id)
+    def asked_in(self, own: "_Turn") -> bool:
+        """Whether the thread's turn `own` has this turn's question."""
+        if self.id:
+            return self.id == own.id
+        return words(self.messages[0]) == words(own.messages[0])
+
+    def answered_in(self, own: "_Turn") -> bool:
+        """A client may have been shown more than the graph kept."""
+        return bool(own.answers) and own.answers[-1] in self.said
 
 
 def changes(sent: list[Entry], values: Any) -> list[Entry]:
@@ -48,15 +63,17 @@ def changes(sent: list[Entry], values: Any) -> list[Entry]:
     ours, theirs = _spoken(sent), _spoken(written.entries(values))
     if not ours or not theirs:
         return system + ours
-    client, thread = _turns(ours), _turns(theirs)
-    kept, news = _compare(client, thread, len(theirs))
+    kept, news = _compare(_turns(ours), _turns(theirs))
     added = [ours[place] for place in news]
     removed = theirs[kept:]
     # The reducer that knows of removals also turns each `role` into a `type`.
     if removed and not all("type" in entry and entry.get("id") for entry in theirs):
-        if len(ours) == 1 and not ours[0].get("id"):
-            return system + ours  # it looks like a retry, but may as well be a new message
-        raise _refusal("the graph's `messages` lack the reducer `add_messages`, which removes some")
+        raise Refusal(
+            400,
+            "untranslatable",
+            "An edit or a regeneration removes messages, and the graph's `messages` lack the "
+            "reducer `add_messages`. Send a new message, or start a new conversation.",
+        )
     # A message whose id the thread has takes the old one's place, which is right only at the cut.
     taken = {str(entry.get("id")) for entry in theirs if entry.get("id")}
     for place, entry in enumerate(added):
@@ -65,11 +82,6 @@ def changes(sent: list[Entry], values: Any) -> list[Entry]:
         elif str(entry.get("id")) in taken:
             added[place] = {key: value for key, value in entry.items() if key != "id"}
     return system + [{"role": "remove", "content": "", "id": e["id"]} for e in removed] + added
-
-
-def _refusal(cause: str) -> Refusal:
-    message = f"The thread cannot be given this history: {cause}. Start a new conversation."
-    return Refusal(400, "untranslatable", message)
 
 
 def _spoken(entries: list[Entry]) -> list[Entry]:
@@ -90,80 +102,55 @@ def _turns(entries: list[Entry]) -> list[_Turn]:
     return turns
 
 
-def _compare(client: list[_Turn], thread: list[_Turn], size: int) -> tuple[int, list[int]]:
+def _compare(client: list[_Turn], thread: list[_Turn]) -> tuple[int, list[int]]:
     """How many of the thread's messages stay, and the places of the client's that follow them."""
-    last = client[-1]
-    end = last.start + len(last.messages)
-    first, at = _meeting(client, thread)
-    for number, turn in enumerate(client[first:], first):
-        if at == len(thread) or not (turn.question is None or turn.asks_as(thread[at])):
+    last, newest = client[-1], thread[-1]
+    if not last.bare:
+        return _results(last, newest) or (newest.end, [last.end - 1])
+    if last.id and (own := next((turn for turn in thread if turn.id == last.id), None)):
+        unchanged = own is newest and own.bare and words(own.messages[0]) == words(last.messages[0])
+        return (own.end, []) if unchanged else (own.start, [last.start])
+    questions = list(takewhile(lambda turn: turn.bare, reversed(client)))[::-1]
+    before = client[-len(questions) - 1] if len(questions) < len(client) else None
+    found = _after(before, thread) if before else None
+    failed = len(list(takewhile(lambda turn: turn.bare, reversed(thread))))
+    at = len(thread) - failed if found is None else found
+    # A question whose run failed is in the thread already.
+    while questions and at < len(thread) and questions[0].asked_in(thread[at]):
+        if questions[0] is last and not thread[at].bare:
             break
-        if found := _results(turn, thread[at]):
-            kept, owed = found
-            if owed or turn is last or kept < len(thread[at].messages):
-                later = range(turn.start + len(turn.messages), end)
-                return thread[at].start + kept, [*owed, *later]
-            at += 1
-        elif turn is not last and (after := _answered(turn, thread, at, client[number + 1])):
-            at = after
-        elif turn.question is None:
-            return size, [end - 1]
-        else:
-            break
-    return thread[at].start if at < len(thread) else size, list(range(turn.start, end))
+        del questions[0]
+        at += 1
+    news = [turn.start for turn in questions]
+    if found is not None and any(own.said or last.asked_in(own) for own in thread[at:]):
+        return thread[at].start, news
+    return newest.end, (_owed(before, newest) if before else []) + news
 
 
-def _meeting(client: list[_Turn], thread: list[_Turn]) -> tuple[int, int]:
-    """The client's first turn that the thread has, and its place there. Else, the two ends."""
-    named = {turn.id: at for at, turn in enumerate(thread) if turn.id and turn.question is not None}
-    asked = defaultdict(list)
-    for at, turn in enumerate(thread):
-        if turn.question is not None:
-            asked[turn.question].append(at)
-    guess = None
-    for number, turn in enumerate(client):
-        if turn.id in named:
-            return number, named[turn.id]
-        # The words of a bare question prove nothing: people repeat themselves.
-        bare = turn is client[-1] and len(turn.messages) == 1
-        for at in () if bare else asked.pop(turn.question or "", ()):
-            if _results(turn, thread[at]) or _answered(turn, thread, at, turn):
-                return number, at
-            guess = guess or (number, at)
-    if guess:
-        return guess
-    *earlier, last = client
-    newest = thread[-1]
-    retried = not (earlier or last.id or newest.answers) and last.asks_as(newest)
-    if retried or last.question is None or _results(last, newest):
-        return len(earlier), len(thread) - 1
-    # A graph that sums up its history may have kept no question, but it has its last answer.
-    said = "".join(answer for turn in client[-2:] for answer in turn.answers)
-    if any(turn.question and turn.answers for turn in earlier) and not (
-        newest.answers and newest.answers[-1] in said
-    ):
-        raise _refusal("the request's earlier messages and the thread's have no turn in common")
-    answered = [number for number, turn in enumerate(earlier, 1) if turn.answers]
-    return max(answered, default=0), len(thread)
+def _after(answered: _Turn, thread: list[_Turn]) -> int | None:
+    """Where the thread goes on after the client's last answered turn, if it surely has that turn.
 
-
-def _answered(turn: _Turn, thread: list[_Turn], at: int, following: _Turn) -> int | None:
-    """Where the thread's turn ends, if it has the answer that the client holds.
-
-    The client may have been shown more than the graph kept, or less. A graph may also put
-    questions to itself: those belong to the turn as long as the client has their answers.
+    People repeat themselves, so words can only show that the one newest turn has been given up.
     """
-    said, own = "".join(turn.answers), "".join(thread[at].answers)
-    end = at + 1 if (said in own if said else not own) else None
-    read = 0
-    for place in range(at, len(thread)):
-        if place > at and thread[place].asks_as(following):
-            break
-        if answers := thread[place].answers:
-            if (found := said.find(answers[-1], read)) < 0:
-                break
-            read, end = found + len(answers[-1]), place + 1
-    return end
+    if answered.id:
+        at = next((at for at, own in enumerate(thread) if own.id == answered.id), -1)
+    else:
+        at = len(thread) - 2
+        if at < 0 or answered.asked_in(thread[-1]) or not answered.answered_in(thread[at]):
+            return None
+    if at < 0 or not answered.asked_in(thread[at]):
+        return None
+    # A graph may put questions to itself. They are part of the turn whose answer they led to.
+    own = [place for place in range(at + 1, len(thread)) if answered.answered_in(thread[place])]
+    return own[-1] + 1 if own else at + 1 if thread[at].said else None
+
+
+def _owed(answered: _Turn, newest: _Turn) -> list[int]:
+    """What the thread lacks of that turn: the part of a stopped answer, or its calls' results."""
+    if newest.bare and answered.asked_in(newest):
+        return list(range(answered.start + 1, answered.end))
+    kept, results = _results(answered, newest) or (0, [])
+    return results if kept == newest.end else []
 
 
 def _results(turn: _Turn, own: _Turn) -> tuple[int, list[int]] | None:
@@ -176,5 +163,6 @@ def _results(turn: _Turn, own: _Turn) -> tuple[int, list[int]] | None:
             results = list(takewhile(lambda m: m.type == "tool", own.messages[place:]))
             calls -= {result.tool_call_id for result in results}
             numbered = enumerate(turn.messages, turn.start)
-            return place + len(results), [n for n, m in numbered if m.tool_call_id in calls]
+            lacking = [n for n, m in numbered if m.tool_call_id in calls]
+            return own.start + place + len(results), lacking
     return None

@@ -181,6 +181,7 @@ class MessageReader:
             return
         if message.type == "ai":
             # A node may copy a model's answer into a message of its own, with another id.
+            latest = self._latest_text()
             for id in list(self._pieces):
                 pieces = self._pieces[id] if id in self.unfinished else self._pieces.pop(id)
                 self._texts.add(_squeezed(pieces))
@@ -188,6 +189,9 @@ class MessageReader:
             self._returned_calls.update(call.id for call in calls)
             if words(message) in self._texts:
                 message = Message("ai", message.id)
+            elif isinstance(message.content, str) and latest and latest in message.content:
+                # It has added to the answer, such as a list of sources.
+                message = replace(message, content=message.content.replace(latest, "", 1))
             message = replace(message, tool_calls=calls)
         self.whole(message, out)
         self._pieces.pop(message.id, None)
@@ -195,6 +199,11 @@ class MessageReader:
             self._whole.add(message.id)
         else:
             self._nameless.add(gist)
+
+    def _latest_text(self) -> str:
+        """What was streamed last, unless it is a word or two, such as a router's verdict."""
+        text = "".join(next(reversed(self._pieces.values()), ())).strip()
+        return text if len(text.split(maxsplit=2)) > 2 or len(text) > 40 else ""
 
     def _was_streamed(self, call: ToolCall) -> bool:
         return call.id in self._tools and call.id not in self._returned_calls

@@ -139,6 +139,7 @@ WRITES = {
     "whole": lambda old: [*old, ai("hello world")],
     "overwrite": lambda old: Overwrite([*old, ai("hello world")]),
     "copy": lambda old: [ai(streamed("hello world") + "\n")],
+    "suffix": lambda old: [ai(streamed("hello there, wide") + " world")],
     "aside": lambda old: [ai(streamed("hello ") and "world")],
     "rewrite": lambda old: [ai("changed", id=old[1].id), ai("hello world")],
     "tools": lambda old: [ai("", tool_calls=[CALL]), RESULT, ai("hello world")],
