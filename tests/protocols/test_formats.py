@@ -1,6 +1,7 @@
 """The encoders, on any run of events. tests/sdks puts the real clients behind them."""
 
 import json
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 from gateway import events as ev
 from gateway.protocols.ag_ui.encoder import Reattachment
+from gateway.protocols.ai_sdk import resuming
 from gateway.protocols.ai_sdk.resuming import Rebuild
 from gateway.protocols.openai.completion import Completion
 from tests.protocols.backends import CALL, DONE, TEXT, THINKING, script
@@ -92,3 +94,14 @@ def test_chunks_add_up_to_a_completion_and_a_relayed_document_comes_back_unchang
 def test_a_paused_turn_is_no_whole_answer_to_an_openai_client():
     frames = encode("openai", [ev.Text("a"), ev.Complete("completed", "pause_turn")])
     assert read_back("openai", frames).reason == "length"
+
+
+def test_a_frame_is_parsed_once_in_the_search_for_the_messages_id(monkeypatch):
+    result = {"type": "tool-output-available", "output": [{"start": 0}] * 100}
+    frames = b"".join(
+        b"id: 1\ndata: %b\n\n" % json.dumps(body).encode()
+        for body in ({"type": "start", "messageId": "m"}, result)
+    )
+    parse = Mock(wraps=resuming._body_at)
+    monkeypatch.setattr(resuming, "_body_at", parse)
+    assert (resuming.named_id(bytearray(frames)), parse.call_count) == ("m", 2)

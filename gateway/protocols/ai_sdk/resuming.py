@@ -35,6 +35,7 @@ def named_id(frames: bytearray) -> str | None:
     while (at := frames.rfind(b'"start"', 0, at)) >= 0:
         if (body := _body_at(frames, at)).get("type") == "start" and body.get("messageId"):
             return as_text(body["messageId"])
+        at = frames.rfind(b"\n\n", 0, at) + 1  # a tool's result may hold the word many times
     return None
 
 
