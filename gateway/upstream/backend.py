@@ -60,7 +60,7 @@ class Backend:
         self._headers = {name.lower(): value for name, value in settings.headers.items()}
         self._forwarded = [*map(str.lower, settings.forward_headers), *TRACE_HEADERS]
         query = httpx.QueryParams(settings.url.partition("?")[2]).multi_items()
-        self._secrets = secrets_in([*self._headers.items(), *query])
+        self._secrets = secrets_in([*self._headers.items(), *query], configured=True)
         self._extensions = {"timeout": {"connect": settings.connect_timeout}}
 
     def with_defaults(self, input: Input) -> Input:

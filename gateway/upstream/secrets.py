@@ -22,13 +22,16 @@ _RANDOM = re.compile(r"(?!/|%2F|http)(?=.*[a-z])(?=.*[A-Z])(?=.*\d)\S{32,}")
 _MOST = 128
 
 
-def secrets_in(headers: Iterable[tuple[str, str]]) -> tuple[bytes, ...]:
-    """The values that must not be repeated, in each way of writing them, longest first."""
+def secrets_in(headers: Iterable[tuple[str, str]], configured: bool = False) -> tuple[bytes, ...]:
+    """The values that must not be repeated, in each way of writing them, longest first.
+
+    `configured`: they are the operator's, so none is a browser's preference or a time.
+    """
     found = {
         spelling.encode()
         for name, value in headers
         if _CREDENTIAL.search(name) and not _IDENTITY.search(name)
-        for part in (_in_cookies(value) if name.lower() == "cookie" else _in_header(value))
+        for part in (_in_cookies if name.lower() == "cookie" else _in_header)(value, configured)
         for spelling in _spellings(part)
     }
     return tuple(sorted(found, key=len, reverse=True)[:_MOST])
@@ -40,31 +43,33 @@ def scrub(data: bytes, secrets: tuple[bytes, ...]) -> bytes:
     return data
 
 
-def _in_header(value: str) -> Iterator[str]:
+def _in_header(value: str, configured: bool) -> Iterator[str]:
     scheme, _, token = value.rpartition(" ")
-    if _is_token(token):
+    if _is_token(token, configured):
         yield token
     elif scheme:
         yield value
 
 
-def _in_cookies(header: str) -> Iterator[str]:
+def _in_cookies(header: str, configured: bool) -> Iterator[str]:
     """Most cookies are preferences and ids, which answers hold too."""
     pairs = [pair.strip() for pair in header.split(";")]
-    if len(header) >= 12 and (len(pairs) > 1 or _is_token(header.partition("=")[2])):
+    if len(header) >= 12 and (len(pairs) > 1 or _is_token(header.partition("=")[2], configured)):
         yield header
     for pair in pairs:
         name, _, value = pair.partition("=")
         value, named = value.strip('"'), _CREDENTIAL.search(name)
-        if len(value) >= 16 and _is_token(value) and "@" not in value:
-            if named or _RANDOM.fullmatch(value):
+        if len(value) >= 16 and _is_token(value, configured) and "@" not in value:
+            if configured or named or _RANDOM.fullmatch(value):
                 yield value
         elif named and len(pair) >= 12:
             yield pair
 
 
-def _is_token(text: str) -> bool:
-    if text.isdigit():  # a time or a row's id, which JSON holds outside any string
+def _is_token(text: str, configured: bool) -> bool:
+    if (
+        text.isdigit() and not configured
+    ):  # a time or a row's id, which JSON holds outside any string
         return len(text) > 20
     return len(text) >= 12 or (len(text) >= 8 and any(map(str.isdigit, text)))
 

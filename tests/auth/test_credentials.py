@@ -180,6 +180,12 @@ def test_credentials_are_told_from_ordinary_words(name, value, text, kept):
     assert (scrub(text.encode(), secrets_in([(name, value)])) == text.encode()) == kept
 
 
+def test_the_operators_own_values_are_secret_whatever_they_look_like():
+    headers = [("x-api-key", "4815162342108151"), ("cookie", f"lang=en; login={ROW}")]
+    text = f"en 4815162342108151 {ROW}".encode()
+    assert scrub(text, secrets_in(headers, configured=True)) == b"en [redacted] [redacted]"
+
+
 def conversations(call):
     """Every conversation id in a request."""
     fields = [*call.query.items(), *(call.json.items() if call.body else ())]
