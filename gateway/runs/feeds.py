@@ -12,7 +12,7 @@ from gateway.store.log import Log
 from gateway.store.tape import Tape
 
 #: The most that a reader is given at once, and so the most that a slow one holds a copy of.
-SLICE = 1 << 18
+SLICE = 1 << 17
 
 
 class Unfinished(Exception):
