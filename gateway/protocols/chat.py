@@ -99,16 +99,22 @@ class ChatDecoder(Decoder):
 
     def __init__(self) -> None:
         self.on_complete: Callable[[], None] = lambda: None
-        self._whole = False
+        #: The backend has said that the answer is over.
+        self.whole = False
         self._error: ev.Error | None = None
         self._status: Any = None
 
     def feed(self, frame: sse.Frame, out: list[ev.Event]) -> None:
         if frame.event == "message" and _PING.fullmatch(frame.data):
             return
-        kind, body = _read(frame)
+        try:
+            kind, body = _read(frame)
+        except ValueError:
+            if not self.whole:
+                raise
+            kind, body = "done", {}  # an end marker of the backend's own
         if kind in _ENDS:
-            self._whole, self._status = True, body.get("status", self._status)
+            self.whole, self._status = True, body.get("status", self._status)
             self.ended = kind == "done"
             return self.on_complete()
         event = _event(kind, body)
@@ -123,7 +129,7 @@ class ChatDecoder(Decoder):
     def finish(self, terminated: bool, out: list[ev.Event]) -> ev.Complete:
         if self._error:
             raise Fault(self._error.code, self._error.content, reported=True)
-        if not self._whole:
+        if not self.whole:
             raise truncated()
         if self._status == "failed":
             raise Fault("upstream_error", "The upstream said that the run failed.")

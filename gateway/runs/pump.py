@@ -58,6 +58,7 @@ class Pump:
             with self._scope:
                 await trio.lowlevel.checkpoint_if_cancelled()
                 ending = await driver.stream()
+            ending = ending or driver.ended_before_stop()
         except Fault as fault:
             ending = Fault(fault.code, fault.message, fault.detail, reported=fault.reported)
         except Refusal as refusal:

@@ -14,7 +14,7 @@ from gateway.upstream.scoping import ScopingDriver
 
 _ID = "conversationId"
 # For how many seconds after `complete` a backend that keeps its stream open may add to it.
-_AFTERWORD = 10
+_AFTERWORD = 3
 
 
 class ChatDriver(ScopingDriver):
@@ -44,6 +44,10 @@ class ChatDriver(ScopingDriver):
             self.decoder.on_complete = bound
             return await super().stream()
         return self.decoder.finish(False, [])
+
+    def ended_before_stop(self) -> Complete | None:
+        whole = isinstance(self.decoder, ChatDecoder) and self.decoder.whole
+        return self.decoder.finish(False, []) if whole else None
 
     async def cancel(self) -> Reply | None:
         settings = self.backend.settings

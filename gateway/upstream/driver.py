@@ -130,6 +130,10 @@ class Driver:
         """Emits the source's events and says how it ended. Raises Fault."""
         return await self.read(await self.start())
 
+    def ended_before_stop(self) -> Complete | None:
+        """How a stopped source had ended, if it was only being read out. Raises Fault."""
+        return None
+
     async def cancel(self) -> Reply | None:
         """Tells the upstream to stop, if closing the connection is not enough. Raises Fault."""
         return None

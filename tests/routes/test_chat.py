@@ -253,6 +253,21 @@ def test_equal_ids_at_different_urls_of_the_backend_are_different_conversations(
     assert len(upstream.calls_to("/stop")) == 1
 
 
+def test_an_answer_stays_complete_whatever_comes_after(user, upstream):
+    @upstream.route("/chat")
+    def chat(call):
+        call.event({"type": "complete"})
+        call.event("[END]") if call.query["message"] == "marked" else call.pause(20)
+
+    for message in ("followed", "marked", "left open"):
+        with user.sse("GET", "/api/chat/stream", params=ASK | {"message": message}) as stream:
+            stream.until("complete")
+            if message != "followed":
+                stream.finish()
+    assert [run["status"] for run in user.get("/v1/runs").json()["runs"]] == ["completed"] * 3
+    assert not upstream.calls_to("/stop")
+
+
 def test_what_follows_complete_reaches_the_page(user, upstream):
     sent = [{"type": "complete"}, {"type": "recommend", "content": "Why?"}]
     upstream.route("/chat", lambda call: [call.event(each) for each in (*sent, "[DONE]")])
