@@ -67,9 +67,8 @@ def _in_cookies(header: str, configured: bool) -> Iterator[str]:
 
 
 def _is_token(text: str, configured: bool) -> bool:
-    if (
-        text.isdigit() and not configured
-    ):  # a time or a row's id, which JSON holds outside any string
+    # A caller's number is a time or a row's id, which JSON holds outside any string.
+    if text.isdigit() and not configured:
         return len(text) > 20
     return len(text) >= 12 or (len(text) >= 8 and any(map(str.isdigit, text)))
 
