@@ -25,8 +25,8 @@ TOMBSTONES = 256
 class Writer(Protocol):
     """The sole right to append to one run. It ends with `finish` or `release`."""
 
-    #: The writer's own record. Changes to it are stored together with the next append, so that
-    #: `handle` always matches the stored frames.
+    #: The writer's own record. A change to its `handle` is stored with the next append, so that
+    #: it always matches the stored frames.
     info: RunInfo
     #: How many native frames, relayed frames and bytes the run had when the right was given.
     held: tuple[int, int, int]

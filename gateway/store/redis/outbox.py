@@ -48,7 +48,7 @@ class Outbox:
             if writer.pending:
                 request, writers[writer] = writer.request(now)
                 keys += writer.keys
-                args += request
+                args.append(request)
                 total += writers[writer]
         if writers:
             await self._store(writers, keys, args)

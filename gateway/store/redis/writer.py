@@ -1,5 +1,6 @@
 """The right to append to one run: what is waiting to be stored, and what Redis's answers mean."""
 
+import struct
 import time
 from collections import deque
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from gateway.protocols.jsontext import dumps
 from gateway.store.base import Interrupt
 from gateway.store.log import Log, RunInfo
 from gateway.store.redis import records
-from gateway.store.redis.client import Argument, Client
+from gateway.store.redis.client import Client
 from gateway.store.redis.copies import LOST, Copies, Copy, Outdated, close_as_lost, lengths
 from gateway.store.redis.scripts import millis
 from gateway.store.tape import Tape
@@ -20,6 +21,8 @@ from gateway.store.tape import Tape
 _SEGMENT_BYTES = 1 << 18
 #: The part of a lease after which it is renewed.
 _RENEW_AFTER = 0.15
+# As write.lua reads it. Apart, the fields of a write cost more to send than its event does.
+_HEAD = struct.Struct(">dddII").pack
 
 
 class _Segment:
@@ -62,7 +65,8 @@ class RedisWriter(Copy):
         self.log = Log(records.decode_info(self.record), self.account.charge)
         self.ended = False
         self.on_end: Callable[[], None] | None = None
-        self._token = token
+        self._token = token.encode()
+        self._ttl = millis(info.ttl)
         self._interrupt: Interrupt | None = interrupt
         self._client = client
         self._wake = wake
@@ -78,7 +82,8 @@ class RedisWriter(Copy):
 
     def append(self, events: list[bytes], relayed: list[bytes]) -> None:
         if self._interrupt is not None:
-            self._enqueue(events, relayed)
+            # Until the end, only a handle changes the record.
+            self._enqueue(events, relayed, dumps(self.info) if self.info.handle else self.record)
 
     async def finish(self, events: list[bytes], relayed: list[bytes]) -> None:
         await self._close("finish", events, relayed)
@@ -164,8 +169,8 @@ class RedisWriter(Copy):
             self._queue.append(segment)
             self._wake(self)
 
-    def request(self, now: float) -> tuple[list[Argument], int]:
-        """The arguments of its next write, and the bytes that it adds."""
+    def request(self, now: float) -> tuple[bytes, int]:
+        """The argument of its next write, and the bytes that it adds."""
         segment, offsets = self._queue[0], lengths(self.log)
         if segment is self._open:
             self._open = None
@@ -187,8 +192,9 @@ class RedisWriter(Copy):
         elif mode == "append" and info == self.record:
             info = b""
         self._sent_at, self._renewing = now, mode in ("renew", "repair")
-        head: list[Argument] = [self._token, mode, millis(self.info.ttl), info]
-        return [*head, offsets[0], events, offsets[1], relayed], len(events) + len(relayed)
+        head = _HEAD(self._ttl, *offsets, len(info), len(events))
+        request = b"%b%b\0%b\0%b%b%b" % (head, self._token, mode.encode(), info, events, relayed)
+        return request, len(events) + len(relayed)
 
     def accepted(self) -> None:
         if self._renewing:
@@ -230,8 +236,8 @@ class RedisWriter(Copy):
         if interrupt and cause:
             interrupt(cause)
 
-    def _enqueue(self, events: list[bytes], relayed: list[bytes]) -> _Segment:
-        segment, info = self._open, dumps(self.info)
+    def _enqueue(self, events: list[bytes], relayed: list[bytes], info: bytes) -> _Segment:
+        segment = self._open
         if segment is None or segment.size > _SEGMENT_BYTES:
             segment = self._open = _Segment(info)
             self._queue.append(segment)
@@ -250,7 +256,7 @@ class RedisWriter(Copy):
         if self._interrupt is not None:
             self._interrupt = None
             self.hold_request(0)
-            segment = self._enqueue(events, relayed)
+            segment = self._enqueue(events, relayed, dumps(self.info))
             segment.mode = mode
             await self._stored(segment)
 

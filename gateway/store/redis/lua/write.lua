@@ -1,5 +1,5 @@
--- Appends to many runs. Each has its three KEYS and eight ARGV: token, mode, ttl, info (or
--- nothing), then for each tape its expected length and the bytes to add.
+-- Appends to many runs. Each has its three KEYS and one ARGV, which packs the ttl, each tape's
+-- expected length, two sizes, the token, the mode, info (or nothing) and the bytes for each tape.
 -- Gives four values for each run that needs attention: its index, a verdict and two details.
 
 local PUSHED_BYTES = 65536
@@ -28,8 +28,12 @@ local function compact(key, length)
   if length > 0 and length < COMPACTED_BYTES then redis.call('SET', key, redis.call('GET', key)) end
 end
 
-local function write(index, k, a)
-  local token, mode, ttl, info, events_at, events, relayed_at, relayed = unpack(ARGV, a, a + 7)
+local function write(index, k, packed)
+  local ttl, events_at, relayed_at, info_size, events_size, token, mode, at =
+    struct.unpack('>dddI4I4ss', packed)
+  local info = packed:sub(at, at + info_size - 1)
+  local events = packed:sub(at + info_size, at + info_size + events_size - 1)
+  local relayed = packed:sub(at + info_size + events_size)
   local key, run = KEYS[k], load(KEYS[k])
   if run.state == 'missing' or run.state == 'deleted' then return report(index, run.state) end
   if run.token ~= token or run.state == 'orphaned' or run.state == 'lost' then
@@ -39,8 +43,8 @@ local function write(index, k, a)
 
   local id = run_id(key)
   local has_events = redis.call('STRLEN', KEYS[k + 1])
-  local has_relayed = redis.call('STRLEN', KEYS[k + 2])
-  if has_events == tonumber(events_at) and has_relayed == tonumber(relayed_at) then
+  local has_relayed = relayed_at + #relayed > 0 and redis.call('STRLEN', KEYS[k + 2]) or 0
+  if has_events == events_at and has_relayed == relayed_at then
     -- The last frames are fetched, not pushed, so that they arrive together with the end status.
     local followers = mode == 'finish' and '' or run.followers
     append(followers, id, 'events', KEYS[k + 1], events_at, events)
@@ -74,6 +78,6 @@ local function write(index, k, a)
   if run.cancel then report(index, 'cancel', run.cancel) end
 end
 
-for index = 0, #KEYS / 3 - 1 do write(index, index * 3 + 1, index * 8 + 3) end
+for index = 0, #KEYS / 3 - 1 do write(index, index * 3 + 1, ARGV[index + 3]) end
 deliver()
 return verdicts
