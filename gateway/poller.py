@@ -11,8 +11,8 @@ from collections.abc import Callable
 
 import trio
 
-# Seconds of work after which other tasks get a turn.
-_TURN = 0.002
+# Seconds of work after which other tasks get a turn. A write to Redis waits for several.
+_TURN = 0.001
 # With fewer streams than this, the process has time to wake for every event.
 _CROWD = 50
 
