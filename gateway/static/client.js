@@ -392,14 +392,11 @@ function createMemory({ key, storage }) {
   const stored = () => use((held) => JSON.parse(held.getItem(key)));
   const erase = () => use((held) => held.removeItem(key));
   const write = (entry) => use((held) => (held.setItem(key, JSON.stringify(entry)), true));
-  const debt = (runId) => (held) => {
-    if (runId) held.setItem(`${key}:cancel`, runId);
-    else held.removeItem(`${key}:cancel`);
-  };
   return {
     /** The run whose cancel the gateway has not yet confirmed. */
     owed: () => use((held) => held.getItem(`${key}:cancel`)),
-    owe: (runId) => use(debt(runId)),
+    owe: (runId) => use((held) => held.setItem(`${key}:cancel`, runId)),
+    settle: () => use((held) => held.removeItem(`${key}:cancel`)),
     /** Notes how to find the run of a submit that is still unanswered. Returns what to send. */
     expect(request) {
       const runKey = request?.key ?? randomKey();
@@ -482,7 +479,7 @@ class Task {
       await run.done;
       if (run.id) await this.#stop(run.id);
     } catch (error) {
-      if (this.#run || isGone(error)) return;
+      if (this.#run) return;
       this.#update({ status: "errored", endStatus: null, error: describe(error) });
     }
   };
@@ -504,7 +501,7 @@ class Task {
     await call(this.#options, cancelRequest(runPath(runId))).catch((error) => {
       if (!isGone(error)) throw error;
     });
-    if (this.#memory.owed() === runId) this.#memory.owe(null);
+    if (this.#memory.owed() === runId) this.#memory.settle();
   }
 
   #update(changes) {
