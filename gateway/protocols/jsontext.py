@@ -1,6 +1,7 @@
 """JSON as real backends write it."""
 
 import gc
+import hashlib
 import json
 import re
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ import msgspec
 T = TypeVar("T")
 
 ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+_canonical = msgspec.json.Encoder(order="sorted").encode
 _encode = msgspec.json.Encoder().encode
 
 # Python's own limit depends on its version and on the stack, so what it lets a pump read can
@@ -102,6 +104,15 @@ def dumps(value: Any) -> bytes:
     except UnicodeEncodeError:
         text = json.dumps(msgspec.to_builtins(value), ensure_ascii=False)
         return _encode(json.loads(mend(text)))
+
+
+def digest(value: Any) -> str:
+    """The same for equal JSON, whatever the order of its keys."""
+    try:
+        data = _canonical(value)
+    except UnicodeEncodeError:  # half a surrogate pair, as a browser's substring() can leave
+        data = _canonical(loads(dumps(value)))
+    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def as_text(value: Any) -> str:

@@ -15,10 +15,9 @@ import trio
 from gateway.caller import Caller
 from gateway.errors import Refusal
 from gateway.ids import bad_cursor
-from gateway.protocols.jsontext import dumps
+from gateway.protocols.jsontext import digest, dumps
 from gateway.runs.feeds import SLICE, Feed, Unfinished
 from gateway.runs.service import Runs
-from gateway.runs.start import digest
 from gateway.store.base import Roster
 from gateway.store.log import RunInfo
 from gateway.store.tape import Signal, Tape

@@ -1,20 +1,17 @@
 """A request to start a run, and the rules by which it joins one that exists instead."""
 
-import hashlib
 import time
 from datetime import UTC, datetime
 from math import inf
 from typing import Any, Literal
 
-import msgspec
 from msgspec import Struct
 
 from gateway.errors import Refusal, bad_request
-from gateway.protocols.jsontext import dumps, loads
+from gateway.protocols.jsontext import digest
 from gateway.store.log import RunInfo
 from gateway.upstream.driver import Source
 
-_canonical = msgspec.json.Encoder(order="sorted").encode
 _NAME_CHARS = 256
 
 
@@ -76,15 +73,6 @@ def key_name(key: str) -> str:
 
 def idempotency_name(key: str) -> str:
     return f"idempotency:{key}"
-
-
-def digest(value: Any) -> str:
-    """The same for equal JSON, whatever the order of its keys."""
-    try:
-        data = _canonical(value)
-    except UnicodeEncodeError:  # half a surrogate pair, as a browser's substring() can leave
-        data = _canonical(loads(dumps(value)))
-    return hashlib.sha256(data).hexdigest()[:32]
 
 
 def rfc3339(unix_time: float) -> str:

@@ -1,6 +1,5 @@
 """A configured upstream: how a request to it is made, and what its failures are called."""
 
-import hashlib
 from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -14,7 +13,7 @@ from gateway.config.settings import Limits, Upstream
 from gateway.errors import Fault, truncated
 from gateway.protocols import DIALECTS
 from gateway.protocols.base import Call, Input, error_message
-from gateway.protocols.jsontext import dumps, loads_or_text
+from gateway.protocols.jsontext import digest, dumps, loads_or_text
 from gateway.sse import too_large
 from gateway.turns import breathe
 from gateway.upstream import client
@@ -69,7 +68,7 @@ class Backend:
     def place(self, params: dict[str, str]) -> dict[str, str]:
         """What tells apart the URLs that a route's `{name}` parts lead to."""
         chosen = (name for name in params if f"{{{name}}}" in self.settings.url)
-        return {name: hashlib.sha256(dumps(params[name])).hexdigest()[:16] for name in chosen}
+        return {name: digest(params[name]) for name in chosen}
 
     def secrets(self, caller: Caller) -> tuple[bytes, ...]:
         return secrets_in(self._from(caller).items()) + self._secrets

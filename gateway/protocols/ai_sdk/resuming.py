@@ -1,12 +1,10 @@
 """What a client is sent besides a run's own frames, so that its message comes out right."""
 
-from hashlib import sha256
-
 from gateway import sse
 from gateway.protocols.ai_sdk.encoder import frame
 from gateway.protocols.ai_sdk.retelling import for_version_6, retell, retell_call, spell
 from gateway.protocols.answers import Json, obj, objs
-from gateway.protocols.jsontext import as_text, dumps, loads_or_text
+from gateway.protocols.jsontext import as_text, digest, loads_or_text
 from gateway.protocols.messages import given
 from gateway.protocols.replay import Replay
 
@@ -21,7 +19,7 @@ def question(messages: list[Json]) -> str | None:
         return None
     names = ("text", "mediaType", "filename")
     said = [[part.get(name) for name in names] for part in objs(asked.get("parts"))]
-    return sha256(dumps(said)).hexdigest()[:16]
+    return digest(said)
 
 
 def start_frame(client: Json) -> bytes:

@@ -6,8 +6,9 @@ from quart import Response
 
 from gateway.protocols.ag_ui.encoder import Reattachment
 from gateway.protocols.ag_ui.request import call_ids
+from gateway.protocols.jsontext import digest
 from gateway.protocols.messages import given
-from gateway.runs.start import Start, digest, idempotency_name
+from gateway.runs.start import Start, idempotency_name
 from gateway.web.asgi import current_request
 from gateway.web.routes.sdks import SdkRoute, client_of, required
 

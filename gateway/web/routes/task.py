@@ -14,10 +14,11 @@ from quart_trio.wrappers import TrioResponse
 from gateway import sse
 from gateway.errors import Fault, Refusal
 from gateway.ids import Cursor, id_pattern, is_run_id
+from gateway.protocols.jsontext import digest
 from gateway.protocols.langgraph.requests import modes_of
 from gateway.protocols.task import meta_frame
 from gateway.runs.service import gone
-from gateway.runs.start import Start, digest, rfc3339
+from gateway.runs.start import Start, rfc3339
 from gateway.runs.starter import Started
 from gateway.store.log import Log, RunInfo
 from gateway.upstream.driver import Driver, Source

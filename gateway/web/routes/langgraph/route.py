@@ -6,9 +6,10 @@ from quart import Response
 from gateway import metrics
 from gateway.errors import Fault, Refusal
 from gateway.ids import Cursor
+from gateway.protocols.jsontext import digest
 from gateway.protocols.langgraph.requests import modes_in_query
 from gateway.runs.feeds import Feed, TapeFeed, position_of
-from gateway.runs.start import Start, digest
+from gateway.runs.start import Start
 from gateway.store.base import Query
 from gateway.store.log import Log, RunInfo
 from gateway.templates import segment
